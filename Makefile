@@ -27,6 +27,7 @@ lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo --cache-dir build/imports
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(wildcard fuzz/*.cpp bench/*.c)
 
 format:
@@ -41,7 +42,7 @@ test: lint
 .PHONY: ptf
 ptf: build
 	scripts/system-packages tests/system-packages.txt
-	TARGET=$(TARGET) $(if $(filter tofino,$(TARGET)),,$(BIN)/python -m mobius.network) \
+	TARGET=$(TARGET) $(if $(filter tofino,$(TARGET)),,$(BIN)/python -m mobius.topologies.network) \
 		$(BIN)/pytest ptf $(PTF_OPTIONS)
 
 # `make bench BENCH="switch streams"` runs some of them. Modules that start with _ are shared code.

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bench._corpus import corpus
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
 from mobius.pipeline import constants
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mobius.replay import Replay
+from mobius.host.replay import Replay
 
 _run = Replay.run
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from unittest import mock
 
 from bench._corpus import corpus
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
+from mobius._shared.output import columns, say
 from mobius.cli.classify import batches
-from mobius.cli.output import columns, say
 from mobius.compiler.program import Program, compile_policy
 from mobius.embedded.programs import Compiled
 from mobius.embedded.translate import build

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from bench import _engines as engines
-from mobius.cli.output import columns, say
+from mobius._shared.output import columns, say
 from mobius.errors import MobiusError
 from mobius.rules import load_rules
 

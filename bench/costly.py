@@ -11,7 +11,7 @@ from bench import _engines as engines
 from bench import _stream_traffic as traffic
 from bench._corpus import corpus
 from bench._repeated import write_repeated
-from mobius.cli.output import columns, say
+from mobius._shared.output import columns, say
 from mobius.rules import load_rules
 
 PACKETS, RUNS = 300_000, 3

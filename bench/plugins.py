@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench import _live
-from mobius.batch import Record, pack
+from mobius._shared.batch import Record, pack
 from mobius.daemon._native import Link
 from mobius.errors import MobiusError
 

@@ -14,7 +14,7 @@ from bench import _engines as engines
 from bench._corpus import corpus
 from bench._engines import EVERYWHERE, Run
 from bench._repeated import write_repeated
-from mobius.cli.output import columns, say
+from mobius._shared.output import columns, say
 from mobius.rules import load_rules
 
 MB = 10**6

@@ -16,7 +16,7 @@ from pathlib import Path
 from bench._connections import as_pcap
 from bench._corpus import corpus
 from bench._live import MOBIUS
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
 from mobius.pipeline import constants
 from mobius.plugin import Packet

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from bench import _stream_traffic as traffic
 from bench._repeated import write_repeated
-from mobius.cli.output import columns, say
+from mobius._shared.output import columns, say
 from mobius.host import _native
 from mobius.host.capture import Capture
 from mobius.host.streams import MIB, Settings, Workers, native_settings

@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 from bench._corpus import corpus
-from mobius.batch import Record, pack, unpack
-from mobius.cli.output import columns, say
+from mobius._shared.batch import Record, pack, unpack
+from mobius._shared.output import columns, say
 from mobius.compiler.entries import LANES
 from mobius.compiler.program import Program, compile_policy
 from mobius.host.capture import Capture

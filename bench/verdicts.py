@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import _engines as engines
 from bench._corpus import corpus
-from mobius.cli.output import say
+from mobius._shared.output import say
 from mobius.rules import load_rules
 
 

@@ -8,13 +8,12 @@ from functools import partial
 import pytest
 
 import on_tofino
-from mobius import network
 from mobius.compiler.profile import V1MODEL
 from mobius.runtime.controller import Controller
+from mobius.topologies import network, tester
 from rig import TARGET, Rig
 from support.host_traffic import Talk
 from support.policies import udp
-from topologies import tester
 
 
 def pytest_collection_modifyitems(items):

@@ -11,7 +11,7 @@ from mobius.errors import MobiusError
 from mobius.runtime import tofino
 from mobius.runtime.controller import Controller
 from mobius.runtime.remote import Remote
-from topologies import tester
+from mobius.topologies import tester
 
 # Tests of what only v1model does, by a part of their names.
 _DIFFERENCES = {

@@ -9,9 +9,9 @@ from dataclasses import dataclass, fields
 
 from ptf.dataplane import DataPlane
 
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
+from mobius.compiler.deployment import prepare
 from mobius.compiler.profile import TOFINO, V1MODEL
-from mobius.deployment import prepare
 from mobius.pipeline import constants as c
 from mobius.runtime.counters import Count, Counters
 from mobius.runtime.frames import Report, names

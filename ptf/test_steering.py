@@ -5,13 +5,13 @@ import itertools
 import pytest
 
 from mobius import OUT, Match, Policy
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 from mobius.policy.settings import Core
 from mobius.runtime.balancer import Balancer
 from mobius.runtime.frames import progress
+from mobius.topologies.tester import SENSORS, WORKERS
 from support.policies import udp
 from support.steering import mice, moved
-from topologies.tester import SENSORS, WORKERS
 
 THRESHOLD = 8
 _service_numbers = itertools.count(1)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from mobius import network
+from mobius.topologies import network
 from support.commands import mobius  # noqa: F401
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from mobius import load_policy
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -13,7 +13,16 @@ import pytest
 def test_the_ptf_suite(request, mininet, target):
     if target == "bmv2":
         request.getfixturevalue("bmv2")
-    command = [sys.executable, "-m", "mobius.network", sys.executable, "-m", "pytest", "-q", "ptf"]
+    command = [
+        sys.executable,
+        "-m",
+        "mobius.topologies.network",
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "ptf",
+    ]
     done = subprocess.run(
         command, cwd=Path(__file__).parents[1], env=os.environ | {"TARGET": target}
     )

@@ -1,1 +1,1 @@
-"""Mininet topologies for tests. Those of the labs come with the package."""
+"""Mininet's networks and nodes. The package ships this folder as `mobius.topologies`."""

@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mobius.api import Outcome, Switch, connect, start
     from mobius.errors import MobiusError
     from mobius.policy.file import load_policy
     from mobius.policy.match import Match
     from mobius.policy.model import DROP, OUT, SHUNT, NthPacket, Patterns, Policy, ToPlugin
     from mobius.runtime.remote import Tls
+    from mobius.runtime.switch import Outcome, Switch, connect, start
 
 __all__ = [
     "DROP",
@@ -33,7 +33,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that a worker or a short command does not pay for gRPC.
-_MODULES = ("errors", "policy.match", "policy.model", "policy.file", "api")
+_MODULES = ("errors", "policy.match", "policy.model", "policy.file", "runtime.switch")
 
 
 def __getattr__(name: str) -> Any:

@@ -110,7 +110,7 @@ class RuleReader {
     rule.once_per_direction = flag(from, "once_per_direction");
     rule.has_trigger = nb::cast<nb::tuple>(from.attr("triggers")).size();
     for (handle scope : from.attr("scopes")) rule.scopes.push_back(read_scope(scope));
-    for (handle test : from.attr("tests")) rule.tests.push_back(read_test(test));
+    for (handle test : from.attr("field_tests")) rule.tests.push_back(read_test(test));
     for (handle bit : from.attr("flowbits")) rule.flowbits.push_back(read_flowbit(bit));
     for (handle limit : from.attr("thresholds")) {
       const auto kind = choice<Threshold::Kind>(limit.attr("kind"),
@@ -122,8 +122,8 @@ class RuleReader {
       rule.suppressions.push_back({track(muted), addresses(muted.attr("addresses"))});
     }
     read_buffers(from, plan, rule);
-    if (const nb::object key = from.attr("key"); !key.is_none()) {
-      rule.key.emplace(integer(key, "step"), Literal(raw(key.attr("pattern")), flag(key, "nocase")),
+    if (const nb::object key = from.attr("fast_pattern"); !key.is_none()) {
+      rule.key.emplace(integer(key, "test"), Literal(raw(key.attr("pattern")), flag(key, "nocase")),
                        integer(key, "tail"), maybe(key, "depth"));
     }
     rule.extent = {flag(plan, "anchored"), flag(plan, "excludes"), maybe(plan, "lead"),
@@ -148,7 +148,7 @@ class RuleReader {
           name, {"ipv4.hdr", "ipv6.hdr", "tcp.hdr", "udp.hdr", "icmpv4.hdr", "icmpv6.hdr"});
       rule.header_steps.emplace_back(buffer, std::move(steps));
     }
-    for (handle index : plan.attr("before_key"))
+    for (handle index : plan.attr("before_pattern"))
       rule.steps.at(nb::cast<int>(index)).awaited = false;
   }
 

@@ -1,8 +1,7 @@
 // The switch as its threads see it: one pipeline, which each of them uses in turn.
 #pragma once
 
-#include <mutex>
-
+#include "common/fair_mutex.hpp"
 #include "control.hpp"
 
 namespace mobius::embedded {
@@ -18,10 +17,7 @@ class Device {
   // Calls `use` with the pipeline's pointer, which is null until a program is loaded.
   template <typename Use>
   auto with_pipeline(Use use) {
-    // A thread waits inside the door, so the one that has just left cannot get back in before it.
-    std::unique_lock door(door_);
-    const std::lock_guard room(room_);
-    door.unlock();
+    const std::lock_guard lock(mutex_);
     return use(pipeline_);
   }
 
@@ -32,7 +28,7 @@ class Device {
   void process(Bytes batch, Output& output);
 
  private:
-  std::mutex door_, room_;
+  FairMutex mutex_;
   std::unique_ptr<Pipeline> pipeline_;
 };
 

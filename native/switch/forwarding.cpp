@@ -16,46 +16,47 @@ Bytes frame_of(const Packet& packet) {
 
 }  // namespace
 
-void Pipeline::Flight::reserve(size_t end) {
+void Pipeline::PacketBuffer::reserve(size_t end) {
   if (bytes.size() < end + kSlack) bytes.resize(end + kSlack);
   packet().bytes = bytes.data();
 }
 
-Pipeline::FlightPtr Pipeline::take_flight() {
-  if (spare_flights_.empty()) {
-    return std::make_unique<Flight>(Flight{Words(program_.state_bytes / sizeof(Word)), {}});
+Pipeline::BufferPtr Pipeline::take_buffer() {
+  if (spare_buffers_.empty()) {
+    return std::make_unique<PacketBuffer>(
+        PacketBuffer{Words(program_.state_bytes / sizeof(Word)), {}});
   }
-  FlightPtr flight = std::move(spare_flights_.back());
-  spare_flights_.pop_back();
-  return flight;
+  BufferPtr buffer = std::move(spare_buffers_.back());
+  spare_buffers_.pop_back();
+  return buffer;
 }
 
-void Pipeline::release(FlightPtr flight) {
-  if (flight) spare_flights_.push_back(std::move(flight));
+void Pipeline::release(BufferPtr buffer) {
+  if (buffer) spare_buffers_.push_back(std::move(buffer));
 }
 
 // The buffer is zeros for absent headers, then room for new ones, then the frame.
-Pipeline::FlightPtr Pipeline::admit(Bytes frame) {
-  FlightPtr flight = take_flight();
-  std::memset(flight->state.data(), 0, program_.state_bytes);
-  Packet& packet = flight->packet();
+Pipeline::BufferPtr Pipeline::admit(Bytes frame) {
+  BufferPtr buffer = take_buffer();
+  std::memset(buffer->state.data(), 0, program_.state_bytes);
+  Packet& packet = buffer->packet();
   packet.start = 2 * program_.header_bytes;
   packet.end = packet.start + frame.size();
-  flight->reserve(packet.end);
+  buffer->reserve(packet.end);
   copy_bytes(frame, packet.bytes + packet.start);
   restart(packet, kNormal);
   packet.standard.ingress_port = ingress_port_;
   packet.standard.ingress_global_timestamp = time_ns_ / 1000 & kTimestampMask;
-  return flight;
+  return buffer;
 }
 
-Pipeline::FlightPtr Pipeline::copy(const Packet& packet) {
-  FlightPtr flight = take_flight();
-  std::memcpy(flight->state.data(), &packet, program_.state_bytes);
-  flight->reserve(packet.end);
-  copy_bytes(frame_of(packet), flight->bytes.data() + packet.start);
-  flight->packet().requests = {};
-  return flight;
+Pipeline::BufferPtr Pipeline::copy(const Packet& packet) {
+  BufferPtr buffer = take_buffer();
+  std::memcpy(buffer->state.data(), &packet, program_.state_bytes);
+  buffer->reserve(packet.end);
+  copy_bytes(frame_of(packet), buffer->bytes.data() + packet.start);
+  buffer->packet().requests = {};
+  return buffer;
 }
 
 void Pipeline::process(const RecordHead& head, Bytes frame, Output& output) {
@@ -66,21 +67,21 @@ void Pipeline::process(const RecordHead& head, Bytes frame, Output& output) {
   time_ns_ = head.time_ns;
   budget = kBudget;
   ingress_port_ = head.port & kDropPort;
-  FlightPtr flight = admit(frame);
-  run_ingress(flight);
-  release(std::move(flight));
+  BufferPtr buffer = admit(frame);
+  run_ingress(buffer);
+  release(std::move(buffer));
   while (next_in_queue_ < egress_queue_.size()) {
-    flight = std::move(egress_queue_[next_in_queue_++]);
-    if (--budget >= 0) run_egress(flight, output);
-    release(std::move(flight));
+    buffer = std::move(egress_queue_[next_in_queue_++]);
+    if (--budget >= 0) run_egress(buffer, output);
+    release(std::move(buffer));
   }
   egress_queue_.clear();
   next_in_queue_ = 0;
   losses.looping += budget < 0;
 }
 
-void Pipeline::run_ingress(FlightPtr& flight) {
-  Packet& packet = flight->packet();
+void Pipeline::run_ingress(BufferPtr& buffer) {
+  Packet& packet = buffer->packet();
   program_.ingress(*this, packet);
   if (budget < 0) return;
   if (packet.standard.mcast_grp) {
@@ -90,38 +91,38 @@ void Pipeline::run_ingress(FlightPtr& flight) {
   } else if (packet.standard.egress_spec != kDropPort) {
     packet.standard.instance_type = kNormal;
     packet.requests.clone_session = 0;
-    enqueue(flight, packet.standard.egress_spec);
+    enqueue(buffer, packet.standard.egress_spec);
   }
 }
 
-void Pipeline::enqueue(FlightPtr& flight, uint16_t port) {
-  Standard& standard = flight->packet().standard;
+void Pipeline::enqueue(BufferPtr& buffer, uint16_t port) {
+  Standard& standard = buffer->packet().standard;
   if (standard.priority >= priority_queues_) return;
   if (egress_queue_.size() - next_in_queue_ >= kMostQueuedCopies) {
     budget = -1;
     return;
   }
   standard.egress_port = port;
-  egress_queue_.push_back(std::move(flight));
+  egress_queue_.push_back(std::move(buffer));
 }
 
 void Pipeline::replicate(const Packet& packet, const std::vector<Replica>& replicas) {
   for (const Replica& replica : replicas) {
-    FlightPtr flight = copy(packet);
-    flight->packet().standard.egress_rid = replica.instance;
-    enqueue(flight, replica.port);
-    release(std::move(flight));
+    BufferPtr buffer = copy(packet);
+    buffer->packet().standard.egress_rid = replica.instance;
+    enqueue(buffer, replica.port);
+    release(std::move(buffer));
   }
 }
 
-Pipeline::FlightPtr Pipeline::start_clone(const Packet& packet, InstanceType type) {
-  FlightPtr clone = copy(packet);
+Pipeline::BufferPtr Pipeline::start_clone(const Packet& packet, InstanceType type) {
+  BufferPtr clone = copy(packet);
   program_.keep(clone->packet(), packet.requests.clone_list);
   clone->packet().standard.instance_type = type;
   return clone;
 }
 
-void Pipeline::finish_clone(FlightPtr clone, uint32_t session) {
+void Pipeline::finish_clone(BufferPtr clone, uint32_t session) {
   const auto replicas = clone_sessions.find(session & ~kCloneRequested);
   if (replicas != clone_sessions.end()) replicate(clone->packet(), replicas->second);
   release(std::move(clone));
@@ -129,8 +130,8 @@ void Pipeline::finish_clone(FlightPtr clone, uint32_t session) {
 
 // The clone has the headers of the packet as it came, so a copy is parsed afresh.
 void Pipeline::clone_from_ingress(const Packet& packet) {
-  FlightPtr clone = start_clone(packet, kIngressClone);
-  FlightPtr parsed = copy(packet);
+  BufferPtr clone = start_clone(packet, kIngressClone);
+  BufferPtr parsed = copy(packet);
   Packet& fresh = parsed->packet();
   std::memset(static_cast<void*>(&fresh + 1), 0, program_.state_bytes - sizeof fresh);
   fresh.standard = {};
@@ -143,8 +144,8 @@ void Pipeline::clone_from_ingress(const Packet& packet) {
   finish_clone(std::move(clone), packet.requests.clone_session);
 }
 
-void Pipeline::run_egress(FlightPtr& flight, Output& output) {
-  Packet& packet = flight->packet();
+void Pipeline::run_egress(BufferPtr& buffer, Output& output) {
+  Packet& packet = buffer->packet();
   Standard& standard = packet.standard;
   const uint32_t port = standard.egress_port;
   standard.enq_timestamp = standard.egress_global_timestamp = time_ns_ / 1000 & kTimestampMask;
@@ -173,7 +174,7 @@ void Pipeline::run_egress(FlightPtr& flight, Output& output) {
   // The payload stays where it is, unless the packet has outgrown the room in front or crept far.
   const uint32_t home = 2 * program_.header_bytes + headers;
   if (packet.cursor < program_.header_bytes + headers || packet.cursor > home + kLongestFrame) {
-    flight->reserve(home + payload);
+    buffer->reserve(home + payload);
     std::memmove(packet.bytes + home, packet.bytes + packet.cursor, payload);
     packet.cursor = home;
     packet.end = home + payload;
@@ -182,7 +183,7 @@ void Pipeline::run_egress(FlightPtr& flight, Output& output) {
   std::memcpy(packet.bytes + packet.start, headers_.data(), headers);
   program_.keep(packet, packet.requests.recirculate);
   restart(packet, kRecirculated);
-  run_ingress(flight);
+  run_ingress(buffer);
 }
 
 }  // namespace mobius::embedded

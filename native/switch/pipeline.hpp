@@ -74,14 +74,14 @@ class Pipeline final : Runtime {
 
  private:
   // A packet in the switch.
-  struct Flight {
+  struct PacketBuffer {
     Words state;
     std::vector<uint8_t> bytes;
 
     Packet& packet() { return *reinterpret_cast<Packet*>(state.data()); }
     void reserve(size_t end);
   };
-  using FlightPtr = std::unique_ptr<Flight>;
+  using BufferPtr = std::unique_ptr<PacketBuffer>;
 
   const Word* build(const TableView& table, const Word* exact) override;
   const SweepView& aim(size_t sweep, const Word* context, size_t words, Guard guard) override;
@@ -89,17 +89,17 @@ class Pipeline final : Runtime {
   void digest(uint32_t list, const Word* values, size_t words) override;
   Word random(Word low, Word high) override;
 
-  FlightPtr take_flight();
-  FlightPtr admit(Bytes frame);
-  FlightPtr copy(const Packet& packet);
-  FlightPtr start_clone(const Packet& packet, InstanceType type);
-  void finish_clone(FlightPtr clone, uint32_t session);
+  BufferPtr take_buffer();
+  BufferPtr admit(Bytes frame);
+  BufferPtr copy(const Packet& packet);
+  BufferPtr start_clone(const Packet& packet, InstanceType type);
+  void finish_clone(BufferPtr clone, uint32_t session);
   void replicate(const Packet& packet, const std::vector<Replica>& replicas);
-  // These three take the flight if it goes on.
-  void enqueue(FlightPtr& flight, uint16_t port);
-  void run_ingress(FlightPtr& flight);
-  void run_egress(FlightPtr& flight, Output& output);
-  void release(FlightPtr flight);
+  // These three take the buffer if it goes on.
+  void enqueue(BufferPtr& buffer, uint16_t port);
+  void run_ingress(BufferPtr& buffer);
+  void run_egress(BufferPtr& buffer, Output& output);
+  void release(BufferPtr buffer);
 
   const std::shared_ptr<void> library_;
   const Program& program_;
@@ -114,9 +114,9 @@ class Pipeline final : Runtime {
 
   uint64_t time_ns_ = 0;
   uint16_t ingress_port_ = 0;
-  std::vector<FlightPtr> egress_queue_;
+  std::vector<BufferPtr> egress_queue_;
   size_t next_in_queue_ = 0;
-  std::vector<FlightPtr> spare_flights_;
+  std::vector<BufferPtr> spare_buffers_;
   std::vector<uint8_t> headers_;
   std::mt19937_64 random_;
 };

@@ -10,7 +10,7 @@ namespace mobius::embedded {
 namespace {
 
 constexpr size_t kMostContexts = 4096;
-constexpr size_t kMostSievedRows = 1 << 19;
+constexpr size_t kMostFilteredRows = 1 << 19;
 
 Prefix prefix_of(const TableLayout& layout, const Match& match) {
   const size_t words = layout.key_words - layout.exact_words;
@@ -25,7 +25,7 @@ Prefix prefix_of(const TableLayout& layout, const Match& match) {
 
 }  // namespace
 
-Sieve::Sieve(const SweepGroup& group, const std::vector<bool>& chosen) : group_(group) {
+Prefilter::Prefilter(const SweepGroup& group, const std::vector<bool>& chosen) : group_(group) {
   std::vector<Prefix> long_ones, short_ones;
   for (size_t i = 0; i < chosen.size(); ++i) {
     const Prefix& prefix = group.rows[i].prefix;
@@ -42,7 +42,7 @@ Sieve::Sieve(const SweepGroup& group, const std::vector<bool>& chosen) : group_(
   }
 }
 
-size_t Sieve::apply(Word open, const void* window, Hit* hits) const {
+size_t Prefilter::apply(Word open, const void* window, Hit* hits) const {
   const auto* bytes = static_cast<const uint8_t*>(window);
   if (second_filter_) {
     for (Word left = open & ~busy_defaults; left; left &= left - 1) {
@@ -69,7 +69,7 @@ void Sweep::refresh() {
   if (std::exchange(version_, version) == version) return;
   aims_.clear();
   groups_.clear();
-  sieved_rows_ = 0;
+  filtered_rows_ = 0;
 }
 
 Sweep::Group Sweep::make_group(Word exact) {
@@ -100,9 +100,9 @@ Sweep::Group& Sweep::find_group(Word exact) {
   return found->second;
 }
 
-const Sieve& Sweep::sieve_for(Group& group, const std::vector<bool>& chosen) {
-  const auto [found, is_new] = group.sieves.try_emplace(chosen, group, chosen);
-  if (is_new) sieved_rows_ += std::ranges::count(chosen, true);
+const Prefilter& Sweep::prefilter_for(Group& group, const std::vector<bool>& chosen) {
+  const auto [found, is_new] = group.prefilters.try_emplace(chosen, group, chosen);
+  if (is_new) filtered_rows_ += std::ranges::count(chosen, true);
   return found->second;
 }
 
@@ -116,19 +116,20 @@ const SweepView& Sweep::aim(std::span<const Word> context, Guard guard) {
   if (known != aims_.end() && known->second.guard == guard) [[likely]] {
     Word difference = 0;
     for (size_t i = 0; i < context.size(); ++i) difference |= context[i] ^ known->second.context[i];
-    if (!difference) return *known->second.sieve;
+    if (!difference) return *known->second.prefilter;
   }
   Group& group = find_group(context.front());
   // Traffic chooses the contexts. Past these bounds it gets the filters that suit any.
-  if (known != aims_.end() || aims_.size() >= kMostContexts || sieved_rows_ >= kMostSievedRows) {
-    if (!group.whole) group.whole = &sieve_for(group, std::vector(group.rows.size(), true));
+  if (known != aims_.end() || aims_.size() >= kMostContexts ||
+      filtered_rows_ >= kMostFilteredRows) {
+    if (!group.whole) group.whole = &prefilter_for(group, std::vector(group.rows.size(), true));
     return *group.whole;
   }
   std::vector<bool> chosen;
   for (const auto& row : group.rows) chosen.push_back(guard(context.data(), row.record));
-  const Sieve& sieve = sieve_for(group, chosen);
-  aims_[hash] = {{context.begin(), context.end()}, guard, &sieve};
-  return sieve;
+  const Prefilter& prefilter = prefilter_for(group, chosen);
+  aims_[hash] = {{context.begin(), context.end()}, guard, &prefilter};
+  return prefilter;
 }
 
 }  // namespace mobius::embedded

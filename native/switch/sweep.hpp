@@ -29,10 +29,10 @@ struct SweepGroup {
 
 // Filters for some of a group's rows. A key that passes is looked up among them all, since an
 // entry that does nothing still hides the shorter ones.
-class Sieve final : public SweepView {
+class Prefilter final : public SweepView {
  public:
-  Sieve(const SweepGroup& group, const std::vector<bool>& chosen);
-  Sieve(const Sieve&) = delete;
+  Prefilter(const SweepGroup& group, const std::vector<bool>& chosen);
+  Prefilter(const Prefilter&) = delete;
 
   size_t apply(Word open, const void* window, Hit* hits) const override;
 
@@ -54,25 +54,26 @@ class Sweep {
 
  private:
   struct Group : SweepGroup {
-    std::unordered_map<std::vector<bool>, Sieve> sieves;  // by the rows that they let through
-    const Sieve* whole = nullptr;
+    std::unordered_map<std::vector<bool>, Prefilter>
+        prefilters;  // by the rows that they let through
+    const Prefilter* whole = nullptr;
   };
   struct Aim {
     Words context;
     Guard guard;
-    const Sieve* sieve;
+    const Prefilter* prefilter;
   };
 
   Group& find_group(Word exact);
   Group make_group(Word exact);
-  const Sieve& sieve_for(Group& group, const std::vector<bool>& chosen);
+  const Prefilter& prefilter_for(Group& group, const std::vector<bool>& chosen);
 
   const std::vector<Table*> lanes_;
   const bool descending_;
   Word version_ = 0;
   std::map<std::optional<Word>, Group> groups_;  // every empty group is one
   std::unordered_map<Word, Aim> aims_;           // by a hash of the context
-  size_t sieved_rows_ = 0;
+  size_t filtered_rows_ = 0;
 };
 
 }  // namespace mobius::embedded

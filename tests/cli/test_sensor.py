@@ -8,7 +8,7 @@ import pytest
 
 from bench import sensor
 from bench._connections import FIN, RST, SYN, as_pcap, connection, ssh, tls
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
 from mobius.pipeline import constants
 from support.commands import events

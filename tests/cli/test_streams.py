@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
 from support.host_streams import DOWN, UP, files_in, mobius
 from support.host_traffic import Talk, from_host, pcap

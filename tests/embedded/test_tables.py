@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 from support.embedded_cases import ENDLESS_OP, near, question, sum_frame
 from support.embedded_programs import DELETE, INSERT, MODIFY, answers, program, request
 

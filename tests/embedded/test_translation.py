@@ -4,7 +4,7 @@ import re
 import pytest
 from finsy.proto import p4i
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 from mobius.embedded import EmbeddedSwitch, StatusError
 from mobius.embedded.programs import compile_program
 from mobius.embedded.translate.build import translate

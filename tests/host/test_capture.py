@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from mobius.batch import pack, unpack
+from mobius._shared.batch import pack, unpack
 from mobius.errors import MobiusError
 from mobius.host.capture import Capture, CaptureWriter, merge, split
 from mobius.pipeline import constants as c
@@ -201,7 +201,7 @@ def test_a_large_capture_comes_in_batches_with_progress(path):
 
 def test_standard_input():
     code = (
-        "from mobius.host.capture import Capture; from mobius.batch import unpack\n"
+        "from mobius.host.capture import Capture; from mobius._shared.batch import unpack\n"
         "capture = Capture('-'); print(sum(len(list(unpack(b))) for b in capture), capture.size)"
     )
     done = subprocess.run(

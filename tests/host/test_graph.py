@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mobius.batch import pack, unpack
+from mobius._shared.batch import pack, unpack
 from mobius.errors import MobiusError
 from mobius.host.capture import Capture
 from mobius.host.graph import Host, PluginSpec
@@ -183,7 +183,7 @@ def test_a_plugin_that_fails_is_counted_and_loses_nothing(host_of, spec, events,
 @pytest.mark.parametrize("word", [b"wait", b"spin"])
 def test_a_plugin_that_hangs_is_bypassed_until_it_is_loaded_again(host_of, spec, word):
     release = threading.Event()
-    host = host_of(spec("stuck", release=release), patience=0.5)
+    host = host_of(spec("stuck", release=release), timeout=0.5)
     [thread] = [t for t in threading.enumerate() if t.name == "plugin stuck"]
     assert answers(host.feed(say(word, b"DROP"))) == back(1, 2)
     assert answers(host.feed(say(b"DROP"))) == back(1)

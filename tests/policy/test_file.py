@@ -3,7 +3,7 @@
 import pytest
 
 from mobius import MobiusError, load_policy
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 from mobius.policy.schema import json_schema
 from support.policies import EXAMPLES
 

@@ -7,9 +7,9 @@ import pytest
 
 from mobius import MobiusError, load_policy
 from mobius.compiler.classifier import shadowed
+from mobius.compiler.deployment import prepare
 from mobius.compiler.program import compile_policy
-from mobius.coverage import report
-from mobius.deployment import prepare
+from mobius.explain.coverage import report
 from mobius.policy.classbench import read_filters, read_trace
 from mobius.policy.model import Definition
 from mobius.runtime.pipeline import v1model

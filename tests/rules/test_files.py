@@ -60,7 +60,7 @@ def test_a_folder_is_its_rule_files_each_once(tmp_path):
 def test_latin_1_is_matched_as_written_and_spelled_out_in_a_msg(tmp_path):
     (tmp_path / "r").write_bytes(rule('msg:"café"; content:"é";').encode("latin-1"))
     (only,) = load_rules([tmp_path / "r"]).rules
-    assert (only.msg, only.steps[0].pattern) == ("caf\\xe9", b"\xe9")
+    assert (only.msg, only.tests[0].pattern) == ("caf\\xe9", b"\xe9")
 
 
 @pytest.mark.parametrize("content", [gzip.compress(CLEAN), CLEAN.decode().encode("utf-16")])

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mobius.batch import pack
+from mobius._shared.batch import pack
 from mobius.compiler.program import compile_policy
 from mobius.host.confirm import Confirm
 from mobius.pipeline import constants

@@ -7,7 +7,7 @@ import pytest
 
 import mobius
 from mobius import MobiusError, Switch
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 from mobius.runtime import offline
 from mobius.runtime.connection import InProcess
 from mobius.runtime.controller import Controller

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from mobius import MobiusError, Policy
+from mobius.compiler.deployment import prepare
 from mobius.compiler.steering import CoreMap
-from mobius.deployment import prepare
 from mobius.pipeline import constants as c
 from mobius.policy.settings import Core
 from support.collisions import colliding_talks

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mobius.sim.cores import Cores, Tally
+from mobius.sim.cores import Cores, Counts
 from mobius.sim.processor import Device, looping
 from mobius.sim.traffic import Packet
 from support.host_streams import mobius
@@ -23,10 +23,10 @@ def test_the_modelled_cores_have_the_papers_times_and_queues():
     assert cores.run(0, Packet(0, 0, 1, 128), 0) == pytest.approx(3.7 + 2 * 0.23)
     assert cores.run(0, Packet(0, 2, 1, 64), 5) == pytest.approx(5 + 3.53 + 10)
     assert cores.run(1, Packet(0, 2, 1, 64), 0) == pytest.approx(3.53 + 0.8)
-    assert cores.tally == Tally(offered=3, dropped=0, reordered=1, migrated=1, cold=1)
+    assert cores.counts == Counts(offered=3, dropped=0, reordered=1, migrated=1, cold=1)
     for _ in range(40):
         cores.offer(2, Packet(0, 1, 1, 64))
-    assert (cores.tally.dropped, cores.backlog(2, 1)) == (8, 30)
+    assert (cores.counts.dropped, cores.backlog(2, 1)) == (8, 30)
 
 
 def test_laps_beats_the_baselines_and_safe_mode_reorders_nothing(sim):

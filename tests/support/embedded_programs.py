@@ -6,7 +6,7 @@ from pathlib import Path
 from finsy.proto import p4i, p4r
 from google.protobuf import text_format
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 from mobius.embedded import EmbeddedSwitch
 from mobius.embedded.status import encode
 

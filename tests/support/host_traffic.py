@@ -3,7 +3,7 @@
 import ipaddress
 import struct
 
-from mobius.batch import Record, pack
+from mobius._shared.batch import Record, pack
 from mobius.pipeline import constants as c
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10

@@ -40,7 +40,7 @@ def events(daemon, kind="alert", name="eve.json"):
 
 def waiting(tap):
     frames = []
-    patience = tap.gettimeout()
+    timeout = tap.gettimeout()
     tap.setblocking(False)
     try:
         while True:
@@ -48,7 +48,7 @@ def waiting(tap):
     except BlockingIOError:
         return frames
     finally:
-        tap.settimeout(patience)
+        tap.settimeout(timeout)
 
 
 def forwarded(taps, frames):

@@ -5,10 +5,10 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 from mobius.host.capture import Capture
+from mobius.host.replay import replaying
 from mobius.policy.model import Definition, RuleSources
-from mobius.replay import replaying
 from mobius.rules import load_rules
 from mobius.runtime import offline
 from support.host_traffic import ACK, CLIENT, FIN, SERVER, SYN, ethernet, ip, pcap, tcp

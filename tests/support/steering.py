@@ -1,8 +1,8 @@
 """The embedded switch with a balancer, and cores that finish packets only when told to."""
 
 from mobius import OUT, Match, Policy
-from mobius.batch import Record, pack, unpack
-from mobius.deployment import prepare
+from mobius._shared.batch import Record, pack, unpack
+from mobius.compiler.deployment import prepare
 from mobius.pipeline import constants as c
 from mobius.policy.settings import Core
 from mobius.runtime.balancer import Balancer

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from mobius import DROP, OUT, SHUNT, Match, NthPacket, Patterns, ToPlugin
-from mobius.batch import Record, pack, unpack
-from mobius.deployment import prepare
+from mobius._shared.batch import Record, pack, unpack
+from mobius.compiler.deployment import prepare
 from mobius.pipeline import constants as c
 from mobius.runtime import offline
 from mobius.runtime.counters import as_json

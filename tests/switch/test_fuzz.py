@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from mobius import load_policy
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 from mobius.embedded.layout import lay_out
 from mobius.embedded.translate.build import translate
 from mobius.pipeline import constants

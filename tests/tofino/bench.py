@@ -3,8 +3,8 @@
 from importlib.resources import files
 from typing import NamedTuple
 
-from mobius.batch import Record, pack, unpack
-from mobius.deployment import prepare
+from mobius._shared.batch import Record, pack, unpack
+from mobius.compiler.deployment import prepare
 from mobius.pipeline import constants as c
 from mobius.runtime import tofino
 from mobius.runtime.balancer import Balancer

@@ -10,7 +10,7 @@ from finsy.proto import p4r
 
 from bench._live import until
 from mobius import DROP, Match, Policy
-from mobius.deployment import prepare
+from mobius.compiler.deployment import prepare
 from mobius.errors import MobiusError
 from mobius.pipeline import tna_constants as tna
 from mobius.runtime import tofino

@@ -6,15 +6,15 @@ from dataclasses import replace
 import pytest
 
 from mobius import DROP, OUT, Match, Policy
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
+from mobius.compiler.deployment import prepare
 from mobius.compiler.entries import LANES
 from mobius.compiler.profile import TOFINO
-from mobius.deployment import prepare
 from mobius.host.capture import Capture
 from mobius.host.graph import Host
+from mobius.host.replay import Replay, replaying
 from mobius.pipeline import constants as c
 from mobius.pipeline import tna_constants as tna
-from mobius.replay import Replay, replaying
 from mobius.runtime import offline
 from mobius.runtime.frames import Report
 from support.commands import save

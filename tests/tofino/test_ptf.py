@@ -12,8 +12,8 @@ from ptf import afpacket
 
 from bench import _live
 from mobius.runtime import tofino
+from mobius.topologies import tester
 from tofino.server import CPU_DEVICE_PORT, Server
-from topologies import tester
 
 DEVICE_PORTS = {port: 128 + 4 * index for index, port in enumerate(tester.PORTS)}
 

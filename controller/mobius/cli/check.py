@@ -9,20 +9,20 @@ from typing import Annotated
 
 import typer
 
-from mobius import coverage
+from mobius._shared.output import columns, say, say_json
+from mobius._shared.wording import counted
 from mobius.cli import options
 from mobius.cli.options import Target
-from mobius.cli.output import columns, say, say_json
 from mobius.cli.reading import reading
+from mobius.compiler.deployment import Deployment, prepare
 from mobius.compiler.profile import TOFINO
 from mobius.compiler.signatures import Where
 from mobius.compiler.tna import trips
-from mobius.deployment import Deployment, prepare
 from mobius.errors import printable
+from mobius.explain import coverage
+from mobius.host.replay import replaying
 from mobius.policy.classbench import read_filters
-from mobius.replay import replaying
 from mobius.runtime import offline
-from mobius.wording import counted
 
 app = typer.Typer()
 
@@ -91,7 +91,7 @@ def check(
     if remaining:
         remaining.write_bytes(deployment.rules.remaining())
     if graph:
-        from mobius.drawing import draw
+        from mobius.explain.drawing import draw
 
         draw(deployment.program, graph)
 

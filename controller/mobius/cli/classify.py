@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
+from mobius._shared.output import say
 from mobius.cli import options
-from mobius.cli.output import say
 from mobius.compiler.program import compile_policy
 from mobius.pipeline import constants
 from mobius.policy.classbench import Header, read_filters, read_trace

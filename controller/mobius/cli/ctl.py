@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from mobius._shared.output import say, say_json
 from mobius.cli import ctl_report as report
 from mobius.cli import ctl_words as words
-from mobius.cli.output import say, say_json
 from mobius.cli.worker import SocketOption
 from mobius.daemon import channel
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from mobius._shared.output import columns
+from mobius._shared.wording import counted
 from mobius.cli import ctl_words as words
-from mobius.cli.output import columns
-from mobius.wording import counted
 
 Items = list[dict[str, Any]]
 

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from mobius import network
+from mobius._shared.output import columns, say
 from mobius.cli import options
-from mobius.cli.output import columns, say
 from mobius.errors import MobiusError
 from mobius.labs.catalog import LABS
+from mobius.topologies import network
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def lab(
 
     # This process stays outside, to take signals: `unshare` ignores them.
     python = [sys.executable, "-P", "-m"]
-    inside = [*python, "mobius.network", *python, "mobius.labs.session", name, target]
+    inside = [*python, "mobius.topologies.network", *python, "mobius.labs.session", name, target]
     child = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *inside])
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: child.kill())

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from mobius.cli.reading import warn
+from mobius._shared.output import warn
+from mobius.compiler.deployment import Deployment, prepare
 from mobius.compiler.profile import Profile
-from mobius.deployment import Deployment, prepare
 from mobius.errors import MobiusError
 from mobius.policy.file import load_policy
 from mobius.policy.model import Definition, RuleSources

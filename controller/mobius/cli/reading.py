@@ -1,6 +1,5 @@
 """What the commands that read a capture share."""
 
-import os
 import signal
 import sys
 from collections.abc import Generator, Iterator
@@ -9,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from mobius.errors import MobiusError, printable
+from mobius._shared.output import warn
+from mobius.errors import MobiusError
 from mobius.host.capture import Capture
 
 CaptureOption = Annotated[
@@ -18,14 +18,6 @@ CaptureOption = Annotated[
         "--read", "-r", metavar="CAPTURE", help="A pcap or pcapng file, a folder of them, or -."
     ),
 ]
-
-
-def warn(message: str) -> None:
-    try:
-        print(f"mobius: warning: {printable(message)}", file=sys.stderr)
-    except BrokenPipeError:
-        # That nobody reads the warnings is no reason to leave the output unfinished.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 @contextmanager

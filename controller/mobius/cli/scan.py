@@ -9,17 +9,17 @@ from typing import Annotated, Any
 
 import typer
 
+from mobius._shared.output import columns, say
+from mobius._shared.wording import counted
 from mobius.cli import options
-from mobius.cli.output import columns, say
 from mobius.cli.reading import CaptureOption, reading
 from mobius.errors import MobiusError
 from mobius.host.capture import CaptureWriter
 from mobius.host.eve import EveLog, timestamp
+from mobius.host.replay import Replay, replaying
 from mobius.pipeline import constants
-from mobius.replay import Replay, replaying
 from mobius.rules import RuleSet
 from mobius.runtime import offline
-from mobius.wording import counted
 
 app = typer.Typer()
 

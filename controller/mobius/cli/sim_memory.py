@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mobius.cli.output import say, say_json
+from mobius._shared.output import say, say_json
 from mobius.cli.reading import CaptureOption, reading
 from mobius.sim.memory import BLOCK_SIZES, TIMEOUTS, Estimate, Peak, estimate
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mobius.cli.output import columns, say, say_json
+from mobius._shared.output import columns, say, say_json
 from mobius.cli.sim_steering import JsonOption, PlotOption
 from mobius.sim import plots
 from mobius.sim.passes import PRIORITIES, SIZES, USUAL_SIZE, Experiments, Row, Step

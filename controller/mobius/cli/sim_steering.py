@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mobius.cli.output import columns, say, say_json
+from mobius._shared.output import columns, say, say_json
 from mobius.cli.reading import reading
 from mobius.pipeline import constants
 from mobius.sim import plots
@@ -51,7 +51,7 @@ def steering(
 
 
 def _describe(comparison: Comparison, name: str) -> dict[str, Any]:
-    sets = {"sets": [vars(tally) for tally in comparison.sets[name]]}
+    sets = {"sets": [vars(counts) for counts in comparison.sets[name]]}
     detector = {"top_found": comparison.top_found} if name == "laps" else {}
     return vars(comparison.total(name)) | sets | detector
 
@@ -60,7 +60,7 @@ def _lines(comparison: Comparison, compression: int) -> Iterator[str]:
     yield f"{CORES} modelled cores; {SECONDS} s of each set, compressed {compression:,} times"
     rows: list[list[object]] = [["", "set", *vars(comparison.total("afs"))]]
     for name, tallies in comparison.sets.items():
-        rows += [[name, f"{n}", *vars(tally).values()] for n, tally in enumerate(tallies, 1)]
+        rows += [[name, f"{n}", *vars(counts).values()] for n, counts in enumerate(tallies, 1)]
         rows.append([name, "both", *vars(comparison.total(name)).values()])
     yield from ("", *columns(rows), "")
     afs = comparison.total("afs")

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from mobius.cli.output import say
-from mobius.cli.reading import CaptureOption, reading, warn
+from mobius._shared.output import say, warn
+from mobius._shared.wording import counted
+from mobius.cli.reading import CaptureOption, reading
 from mobius.host.streams import FOR_FILES, MIB, MOST_WORKERS, Flaws, Settings, Workers, stream_files
-from mobius.wording import counted
 
 app = typer.Typer()
 

@@ -9,23 +9,23 @@ from typing import Annotated, Any
 
 import typer
 
-from mobius.batch import pack, unpack
+from mobius._shared.batch import pack, unpack
+from mobius._shared.output import columns, say
+from mobius._shared.wording import counted
 from mobius.cli import options
-from mobius.cli.output import columns, say
 from mobius.cli.reading import CaptureOption, reading
 from mobius.compiler.chains import policy_of
 from mobius.compiler.program import Program
-from mobius.coverage import as_content
 from mobius.errors import MobiusError
+from mobius.explain.coverage import as_content
+from mobius.host.replay import Replay, replaying
 from mobius.pipeline import constants
 from mobius.plugin import Packet
 from mobius.policy.match import PROTOCOLS
 from mobius.policy.settings import Core
-from mobius.replay import Replay, replaying
 from mobius.runtime import offline
 from mobius.runtime.counters import Branches
 from mobius.runtime.frames import Report, names
-from mobius.wording import counted
 
 app = typer.Typer()
 

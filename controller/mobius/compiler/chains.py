@@ -4,6 +4,7 @@ import graphlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from mobius._shared.wording import counted
 from mobius.compiler.classifier import transport_keys
 from mobius.compiler.entries import Entry, entry, next_code
 from mobius.compiler.lanes import Reach, lane_entries
@@ -13,7 +14,6 @@ from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
 from mobius.policy.match import EVERY_ADDRESS, Condition, Prefix
 from mobius.policy.model import HeaderTest, MemoryCell, Next, NthPacket, Pattern
-from mobius.wording import counted
 
 OUT = next_code(constants.NEXT_OUT)
 

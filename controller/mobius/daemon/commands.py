@@ -188,8 +188,8 @@ class _Commands:
             raise MobiusError(f"the {_NOUNS[key]} '{name}' is in use", error.location) from None
         return self._done()
 
-    def _hits(self) -> hits.Tally:
-        total = hits.Tally()
+    def _hits(self) -> hits.Hits:
+        total = hits.Hits()
         for session in self._daemon.sessions:
             total.update(session.hits())
         return total

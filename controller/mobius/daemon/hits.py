@@ -7,16 +7,16 @@ from mobius.daemon.plan import Plan
 from mobius.runtime.controller import Controller
 from mobius.runtime.counters import branch_cells, rule_cells
 
-Tally = Counter[tuple[str, str]]
+Hits = Counter[tuple[str, str]]
 """By a rule's key and `packets` or `bytes`, or a policy's name and `matched` or `mismatched`."""
 
 
-def read_hits(controller: Controller, plan: Plan, bank: int) -> Tally:
-    program, tally = plan.deployment.program, Tally()
+def read_hits(controller: Controller, plan: Plan, bank: int) -> Hits:
+    program, total = plan.deployment.program, Hits()
     counts = controller.counters.read("rule_hits", rule_cells(bank, len(program.acl)))
     for key, count in zip(plan.rule_keys, counts[1:], strict=True):
-        tally[key, "packets"] += count.packets
-        tally[key, "bytes"] += count.bytes
+        total[key, "packets"] += count.packets
+        total[key, "bytes"] += count.bytes
 
     memory = plan.deployment.definition.memory
     owners = {number: part.owner for number, part in program.passes.items() if part.owner}
@@ -24,19 +24,19 @@ def read_hits(controller: Controller, plan: Plan, bank: int) -> Tally:
     pairs = zip(counts[::2], counts[1::2], strict=True)
     for (number, owner), (matched, mismatched) in zip(owners.items(), pairs, strict=True):
         name = memory[owner].name
-        tally[name, "matched"] += matched.packets
+        total[name, "matched"] += matched.packets
         # A policy that was cut into parts goes on to the next part when one does not match.
-        tally[name, "mismatched"] += mismatched.packets if number == owner else -matched.packets
-    return tally
+        total[name, "mismatched"] += mismatched.packets if number == owner else -matched.packets
+    return total
 
 
-def still_listed(tally: Tally, plan: Plan) -> Tally:
+def still_listed(total: Hits, plan: Plan) -> Hits:
     listed = {*plan.rule_keys, *plan.document.value["policies"]}
-    return Tally({key: count for key, count in tally.items() if key[0] in listed})
+    return Hits({key: count for key, count in total.items() if key[0] in listed})
 
 
-def list_rules(plan: Plan, tally: Tally) -> list[dict[str, Any]]:
-    unclaimed = tally.copy()  # of two equal rules, the first has all the hits
+def list_rules(plan: Plan, total: Hits) -> list[dict[str, Any]]:
+    unclaimed = total.copy()  # of two equal rules, the first has all the hits
     return [
         {
             "number": index + 1,
@@ -49,15 +49,15 @@ def list_rules(plan: Plan, tally: Tally) -> list[dict[str, Any]]:
     ]
 
 
-def list_policies(plan: Plan, tally: Tally) -> list[dict[str, Any]]:
+def list_policies(plan: Plan, total: Hits) -> list[dict[str, Any]]:
     return [
         {
             "name": cell.name,
             "id": number,
             "policy": plan.document.value["policies"][cell.name],
             "origin": _origin(plan, "policies", cell.name),
-            "matched": tally[cell.name, "matched"],
-            "mismatched": tally[cell.name, "mismatched"],
+            "matched": total[cell.name, "matched"],
+            "mismatched": total[cell.name, "mismatched"],
         }
         for number, cell in plan.deployment.definition.memory.items()
     ]

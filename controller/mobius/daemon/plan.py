@@ -11,14 +11,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from mobius.compiler.deployment import Deployment, prepare
+from mobius.compiler.plugins import PluginSpec, order
 from mobius.compiler.profile import Profile
 from mobius.compiler.program import RULES_PLUGIN
 from mobius.daemon.overlay import BY_CTL, overlay
 from mobius.daemon.site import Edition
 from mobius.daemon.state import State
-from mobius.deployment import Deployment, prepare
 from mobius.errors import MobiusError
-from mobius.host.graph import PluginSpec, order
 from mobius.policy import document
 from mobius.policy.document import Document
 from mobius.policy.file import define, read_document

@@ -75,7 +75,7 @@ class Session:
         self._controller: Controller | None = None  # while it is primary
         self._balancer: Balancer | None = None  # keeps its maps from one connection to the next
         self._dead_ports: frozenset[int] = frozenset()
-        self._earlier_hits = hits.Tally()
+        self._earlier_hits = hits.Hits()
         self._readings = _NO_READINGS
         self._connections = self._overflowed = 0
         self._status = Status()
@@ -119,13 +119,13 @@ class Session:
             flows = balancer.top_flows() if (balancer := self._working()) else []
         return [{"switch": self.address} | flow._asdict() for flow in flows]
 
-    def hits(self) -> hits.Tally:
+    def hits(self) -> hits.Hits:
         with self._lock:
-            tally = self._earlier_hits.copy()
+            total = self._earlier_hits.copy()
             if balancer := self._working():
                 controller = balancer.controller
-                tally.update(hits.read_hits(controller, self._installed, controller.bank))
-            return tally
+                total.update(hits.read_hits(controller, self._installed, controller.bank))
+            return total
 
     def stats(self) -> dict[str, Any]:
         with self._unless_busy() as balancer:

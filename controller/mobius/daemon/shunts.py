@@ -3,7 +3,7 @@
 import struct
 from ipaddress import ip_address
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 from mobius.daemon.state import Flow
 from mobius.pipeline import constants
 from mobius.policy.match import PROTOCOLS

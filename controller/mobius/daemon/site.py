@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple, Protocol
 
-from mobius.batch import Record, pack
+from mobius._shared.batch import Record, pack
 from mobius.daemon._native import last_sequences
 from mobius.daemon.log import LiveLog
 from mobius.host.graph import Host, PluginSpec

@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass, field
 
+from mobius._shared.messages import p4d, p4i, p4r, rpc_code
 from mobius.embedded import _native
 from mobius.embedded.layout import counterpart
 from mobius.embedded.replication import check_update
 from mobius.embedded.status import encode, require
 from mobius.embedded.translate.manifest import DigestShape, Manifest
-from mobius.messages import p4d, p4i, p4r, rpc_code
 
 _MOST_UNACKNOWLEDGED = 1 << 16
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from mobius._shared.messages import p4i, p4r, rpc_code
 from mobius.embedded.status import encode, require
 from mobius.embedded.translate.manifest import Entry, KeyField, Manifest, Place, TableShape
-from mobius.messages import p4i, p4r, rpc_code
 
 T = TypeVar("T")
 

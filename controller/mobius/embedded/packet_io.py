@@ -1,7 +1,7 @@
 """Packet-in and packet-out: metadata travels in the program's @controller_header, if it has one."""
 
+from mobius._shared.messages import p4i, p4r, rpc_code
 from mobius.embedded.status import decode, encode, require
-from mobius.messages import p4i, p4r, rpc_code
 
 _WIDEST_FIELD = 1 << 14
 

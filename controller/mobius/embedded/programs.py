@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from mobius._shared.messages import rpc_code
 from mobius.embedded import _native
 from mobius.embedded.status import StatusError
 from mobius.embedded.translate import build
 from mobius.embedded.translate.checks import ProgramError
 from mobius.embedded.translate.manifest import Manifest
-from mobius.messages import rpc_code
 
 _INSTALLED = Path(_native.__file__).parent
 

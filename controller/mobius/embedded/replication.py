@@ -1,8 +1,8 @@
 """Multicast groups and clone sessions."""
 
+from mobius._shared.messages import p4r, rpc_code
 from mobius.embedded import _native
 from mobius.embedded.status import decode, require
-from mobius.messages import p4r, rpc_code
 
 PORT_BITS = 9
 _INVALID = rpc_code.INVALID_ARGUMENT

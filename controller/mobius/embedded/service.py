@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import grpc
 from finsy.proto import p4i, p4r, rpc_code, rpc_status
 
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.embedded.arbitration import Arbiter, Client
 from mobius.embedded.layout import lay_out
 from mobius.embedded.packet_io import ControllerHeader

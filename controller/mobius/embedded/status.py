@@ -1,7 +1,7 @@
 """Refusals, with P4Runtime's status codes, and its byte strings."""
 
+from mobius._shared.messages import p4r, rpc_code
 from mobius.errors import MobiusError
-from mobius.messages import p4r, rpc_code
 
 
 class StatusError(MobiusError):

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mobius._shared.messages import p4i, p4r, rpc_code
 from mobius.embedded import _native
 from mobius.embedded.digests import Digests
 from mobius.embedded.layout import lay_out
@@ -11,7 +12,6 @@ from mobius.embedded.programs import compile_program
 from mobius.embedded.replication import PORT_BITS, Replication
 from mobius.embedded.status import StatusError, WriteError, require
 from mobius.errors import MobiusError
-from mobius.messages import p4i, p4r, rpc_code
 
 DROP_PORT = (1 << PORT_BITS) - 1
 _NATIVE_ENTITIES = ("table_entry", "counter_entry", "direct_counter_entry")

@@ -1,6 +1,5 @@
 """The plugins of one host, as a directed graph. The same in `scan`, controller and workers."""
 
-import graphlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mobius.compiler.plugins import PluginSpec, order
 from mobius.errors import MobiusError
 from mobius.host import _native
-from mobius.host.nodes import Event, Node, PluginSpec, start
+from mobius.host.nodes import Event, Node, start
 from mobius.plugin import Block, Verdict
 
 __all__ = ["Host", "PluginSpec"]
 
-_LARGEST_ID = 0xFFFF
 _ON_PACKET = {
     Verdict.DROP: _native.DROP,
     Verdict.DROP_FLOW: _native.DROP_FLOW,
@@ -24,35 +23,10 @@ _ON_PACKET = {
 _ON_BLOCK = _ON_PACKET | {Verdict.DROP: _native.DROP_FLOW}
 
 
-def order(specs: Iterable[PluginSpec]) -> list[str]:
-    """The names, each before those that it leads to. Refuses a graph that is not sound."""
-    by_name: dict[str, PluginSpec] = {}
-    by_id: dict[int, str] = {}
-    for spec in specs:
-        if spec.name in by_name:
-            raise MobiusError(f"two plugins are named {spec.name}")
-        if not 0 <= spec.id <= _LARGEST_ID:
-            raise MobiusError(f"plugin {spec.name}: the ID must be 0 to {_LARGEST_ID}")
-        if spec.id in by_id:
-            raise MobiusError(f"plugins {by_id[spec.id]} and {spec.name} both have ID {spec.id}")
-        by_name[spec.name], by_id[spec.id] = spec, spec.name
-    graph: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
-    for spec in by_name.values():
-        graph.add(spec.name)
-        for name in spec.next:
-            if name not in by_name:
-                raise MobiusError(f"plugin {spec.name} leads to {name}, which would not be loaded")
-            graph.add(name, spec.name)
-    try:
-        return list(graph.static_order())
-    except graphlib.CycleError as error:
-        raise MobiusError(f"plugins form a cycle: {' -> '.join(error.args[1])}") from None
-
-
 class Host:
     """Gives reports to plugins, and returns their verdicts as frames for the switch.
 
-    A plugin counts as hung after `patience` seconds on one packet or block. With `strict`, the
+    A plugin counts as hung after `timeout` seconds on one packet or block. With `strict`, the
     failure of a built-in plugin, such as a full disk, is raised as well as counted. Any thread may
     call any method.
     """
@@ -63,11 +37,11 @@ class Host:
         emit: Callable[[Event], object],
         log_dir: Path,
         *,
-        patience: float = 5,
+        timeout: float = 5,
         strict: bool = False,
     ) -> None:
         self._emit = emit
-        self._start = partial(start, log_dir=Path(log_dir), patience=patience, strict=strict)
+        self._start = partial(start, log_dir=Path(log_dir), timeout=timeout, strict=strict)
         self._gate = _native.Gate()
         self._traffic, self._changes = threading.RLock(), threading.Lock()
         self._packets = self._unclaimed = 0

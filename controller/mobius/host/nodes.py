@@ -6,10 +6,10 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mobius.compiler.plugins import PluginSpec
 from mobius.errors import MobiusError
 from mobius.host import _native
 from mobius.host.batch_plugin import BatchPlugin
@@ -21,17 +21,8 @@ from mobius.plugin import Block, Context, Packet, Plugin, Verdict, _event
 Event = dict[str, Any]
 Verdicts = Mapping[int, Verdict]
 
-_LOADING_PATIENCE = 60
+_LOADING_SECONDS = 60
 _DROPS = (Verdict.DROP, Verdict.DROP_FLOW)
-
-
-@dataclass(frozen=True, slots=True)
-class PluginSpec:
-    name: str
-    id: int
-    use: str  # a built-in's name, an entry point in `mobius.plugins`, or FILE.py:CLASS
-    options: Mapping[str, Any] = field(default_factory=dict)
-    next: Sequence[str] = ()
 
 
 class Node:
@@ -115,14 +106,14 @@ class _BatchNode(Node):
 
 class _PacketNode(Node):
     def __init__(
-        self, spec: PluginSpec, kind: type[Plugin], log_dir: Path, dog: Watchdog, patience: float
+        self, spec: PluginSpec, kind: type[Plugin], log_dir: Path, dog: Watchdog, timeout: float
     ) -> None:
         super().__init__(spec)
-        self._dog, self._patience = dog, patience
+        self._dog, self._timeout = dog, timeout
         self._alerts: list[Event] = []  # of the call in progress
         context = Context(spec.name, log_dir, self._emit)
         options = self._take_options(dict(spec.options))
-        self._plugin = dog.call(lambda: kind(context, **options), _LOADING_PATIENCE)
+        self._plugin = dog.call(lambda: kind(context, **options), _LOADING_SECONDS)
 
     def _take_options(self, options: dict[str, Any]) -> dict[str, Any]:
         """Returns the options that are the plugin's, and not the host's."""
@@ -157,7 +148,7 @@ class _PacketNode(Node):
         before = self._dog.progress
         try:
             if items and not self._dog.stopped:
-                self._dog.call(work, self._patience)
+                self._dog.call(work, self._timeout)
         except Hung as error:
             self.state = "hung"
             self._failed(error)
@@ -214,17 +205,17 @@ class _BlockNode(_PacketNode):
         return {**super().stats(), "reassembly": self._reassembler.stats()}
 
 
-def start(spec: PluginSpec, log_dir: Path, patience: float, strict: bool) -> Node:
+def start(spec: PluginSpec, log_dir: Path, timeout: float, strict: bool) -> Node:
     dog = Watchdog(f"plugin {spec.name}")
     try:
-        kind = dog.call(lambda: find_class(spec.use), _LOADING_PATIENCE)
+        kind = dog.call(lambda: find_class(spec.use), _LOADING_SECONDS)
         if issubclass(kind, BatchPlugin):
             dog.stop()
             return _BatchNode(spec, kind, log_dir, strict)
         takes_blocks = kind.on_block is not Plugin.on_block
         if takes_blocks == (kind.on_packet is not Plugin.on_packet):
             raise MobiusError(f"{kind.__name__} must define exactly one of on_packet and on_block")
-        return (_BlockNode if takes_blocks else _PacketNode)(spec, kind, log_dir, dog, patience)
+        return (_BlockNode if takes_blocks else _PacketNode)(spec, kind, log_dir, dog, timeout)
     except (Exception, SystemExit) as error:
         dog.stop()
         raise MobiusError(f"plugin {spec.name}: {_describe(error)}") from error

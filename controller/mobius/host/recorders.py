@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.errors import MobiusError
 from mobius.host import _native
 from mobius.host.batch_plugin import BatchPlugin

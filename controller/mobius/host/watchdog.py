@@ -23,15 +23,15 @@ class Watchdog:
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
 
-    def call(self, work: Callable[[], _T], patience: float) -> _T:
-        """Raises Hung, and stops for good, if `work` makes no progress for `patience` seconds."""
+    def call(self, work: Callable[[], _T], timeout: float) -> _T:
+        """Raises Hung, and stops for good, if `work` makes no progress for `timeout` seconds."""
         result: Future[_T] = Future()
         seen = self.progress
         self._work.put((work, result))
-        while not wait([result], patience).done:
+        while not wait([result], timeout).done:
             if seen == self.progress:
                 self._interrupt()
-                raise Hung(f"no answer in {patience:g} s")
+                raise Hung(f"no answer in {timeout:g} s")
             seen = self.progress
         return result.result()
 

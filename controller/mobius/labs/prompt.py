@@ -9,7 +9,7 @@ from typing import Any
 from mininet.cli import CLI
 from mininet.log import setLogLevel
 
-from mobius.cli.output import say
+from mobius._shared.output import say
 
 _ALERT_SECONDS = 30
 

@@ -1,5 +1,6 @@
 """Builds a lab and opens its prompt. `mobius lab` runs this module in namespaces of its own."""
 
+import json
 import os
 import shlex
 import shutil
@@ -7,18 +8,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mininet.topo import Topo
 
-from mobius import network
-from mobius.cli.output import say
-from mobius.daemon import channel
+from mobius._shared.output import say
 from mobius.errors import MobiusError, printable
 from mobius.labs.catalog import LABS, Lab
 from mobius.labs.prompt import Prompt
+from mobius.topologies import network
 
 _FOLDER = Path("/run/lab")
 _FILES = Path(__file__).parent / "files"
@@ -85,11 +84,12 @@ class _Started:
 
 def _controller(lab: Lab, switch: Any, target: str) -> _Started:
     def ready() -> bool:
-        with suppress(MobiusError):
-            stats = channel.ask(channel.default_path(), "stats")
-            states = {each["state"] for each in stats["switches"] + stats["workers"]}
-            return states <= {"primary", "running"}
-        return False
+        asked = subprocess.run(["mobius", "ctl", "stats", "--json"], capture_output=True)
+        if asked.returncode:
+            return False
+        stats = json.loads(asked.stdout)
+        states = {each["state"] for each in stats["switches"] + stats["workers"]}
+        return states <= {"primary", "running"}
 
     words = ["mobius", "serve", "-c", "policy.yaml", "--switch", switch.process.address]
     words += ["--target", target]

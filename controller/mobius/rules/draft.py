@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mobius.errors import MobiusError
-from mobius.rules.model import PAYLOAD, Content, Rule, Step
+from mobius.rules.model import PAYLOAD, BufferTest, Content, Rule
 from mobius.rules.trigger import ANY_LENGTH, ANY_PROTOCOL, Ranges
 
 
@@ -28,8 +28,8 @@ class Draft:
     modifiers: set[str] = field(default_factory=set)  # those that it has
     variables: dict[str, int] = field(default_factory=dict)
 
-    def add(self, step: Step) -> None:
-        self.rule.buffers.setdefault(self.buffer, []).append(step)
+    def add(self, test: BufferTest) -> None:
+        self.rule.buffers.setdefault(self.buffer, []).append(test)
 
     def last_content(self) -> Content:
         if self.content is None:

@@ -42,7 +42,7 @@ def _comparison(text: str, largest: int) -> Ranges:
 
 
 def _test(draft: Draft, test: FieldTest, *protocols: int) -> None:
-    draft.rule.tests += (test,)
+    draft.rule.field_tests += (test,)
     draft.needs_packet = True
     if protocols:
         draft.protocols = ranges.intersect(draft.protocols, ranges.of_values(protocols))
@@ -138,7 +138,7 @@ def _stream_size(draft: Draft, value: str) -> None:
     side = one_of(parts[0], "client", "server", "both", "either")
     values = _comparison(parts[1] + parts[2], U32)
     for name in ("client", "server") if side == "both" else (side,):
-        draft.rule.tests += (FieldTest(f"{name}_size", values),)
+        draft.rule.field_tests += (FieldTest(f"{name}_size", values),)
     draft.has_position = True
 
 
@@ -169,7 +169,7 @@ def _flow(draft: Draft, value: str) -> None:
         if word in _FLOW_GROUPS[0]:
             draft.to_server = word in ("to_server", "from_client")
         elif word in _FLOW_TESTS:
-            draft.rule.tests += (_FLOW_TESTS[word],)
+            draft.rule.field_tests += (_FLOW_TESTS[word],)
     draft.established |= "established" in words
     draft.needs_stream |= "only_stream" in words
     draft.needs_packet |= "no_stream" in words

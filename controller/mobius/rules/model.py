@@ -99,7 +99,7 @@ class ByteExtract:
     result_mask: int = 0
 
 
-Step = Content | Pcre | IsDataAt | ByteTest | ByteJump | ByteExtract
+BufferTest = Content | Pcre | IsDataAt | ByteTest | ByteJump | ByteExtract
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,16 +130,27 @@ class Threshold:
 
 
 @dataclass(frozen=True, slots=True)
+class RateFilter:
+    """After more than `count` matches in `seconds`, the rule has another action for `timeout`."""
+
+    track: str  # by_src, by_dst, by_both or by_rule
+    count: int
+    seconds: int
+    new_action: Action
+    timeout: int
+
+
+@dataclass(frozen=True, slots=True)
 class Suppression:
     track: str = "by_either"
     addresses: Addresses = field(default_factory=Addresses)
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class FastPattern:
     """The part of a rule's contents that is searched for first."""
 
-    step: int  # in the payload's steps
+    test: int  # in the payload's tests
     pattern: bytes
     nocase: bool
     tail: int  # bytes of the content that follow the pattern
@@ -163,11 +174,12 @@ class Rule:
     silent: bool = False  # noalert
 
     scopes: tuple[Scope, ...] = ()  # one for each direction
-    tests: tuple[FieldTest, ...] = ()  # what a Scope cannot say
-    # Steps by the name of the buffer that they inspect. Every buffer must match.
-    buffers: dict[str, list[Step]] = field(default_factory=dict)
+    field_tests: tuple[FieldTest, ...] = ()  # what a Scope cannot say
+    # Tests by the name of the buffer that they inspect. Every buffer must match.
+    buffers: dict[str, list[BufferTest]] = field(default_factory=dict)
     flowbits: tuple[Flowbit, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
+    rate_filters: tuple[RateFilter, ...] = ()
     suppressions: tuple[Suppression, ...] = ()
 
     on_stream: bool = False  # in a TCP session it reads the stream, not single packets
@@ -175,12 +187,12 @@ class Rule:
     addresses_only: bool = False  # its action holds for the whole flow
     once_per_direction: bool = False
 
-    key: Key | None = None
+    fast_pattern: FastPattern | None = None
     triggers: tuple[Trigger, ...] = ()
     needs_look_back: bool = False  # it can need bytes that the `flagged` mode never sees
 
     @property
-    def steps(self) -> list[Step]:
+    def tests(self) -> list[BufferTest]:
         return self.buffers.get(PAYLOAD, [])
 
     @property
@@ -201,5 +213,5 @@ class Skipped:
     flowbits: tuple[Flowbit, ...] = ()
 
 
-def is_relative(step: Step) -> bool:
-    return step.relative if isinstance(step, Content | Pcre | IsDataAt) else step.read.relative
+def is_relative(test: BufferTest) -> bool:
+    return test.relative if isinstance(test, Content | Pcre | IsDataAt) else test.read.relative

@@ -224,12 +224,12 @@ def _evaluated(
     rule.scopes = _scopes(draft, header, variables)
 
     rule.on_stream = (
-        bool(rule.steps) and not draft.needs_packet and ranges.contains(draft.protocols, TCP)
+        bool(rule.tests) and not draft.needs_packet and ranges.contains(draft.protocols, TCP)
     )
     rule.on_segments = rule.on_stream and draft.has_position and not draft.needs_stream
     rule.addresses_only = not (
         rule.buffers
-        or rule.tests
+        or rule.field_tests
         or draft.has_condition
         or (draft.needs_packet and protocol != "tcp-pkt")
     )
@@ -250,7 +250,7 @@ def _scopes(draft: Draft, header: list[str], variables: Variables) -> tuple[Scop
     protocols = draft.protocols
     if ports != (ANY_PORT, ANY_PORT):
         protocols = ranges.intersect(protocols, _WITH_PORTS)
-    if draft.rule.steps:
+    if draft.rule.tests:
         protocols = ranges.intersect(protocols, _WITH_PAYLOAD)
     scope = Scope(
         protocols,

@@ -155,12 +155,12 @@ def _isdataat(draft: Draft, value: str) -> None:
     negated, value = negation(value)
     position, *rest = arguments(value)
     words = [one_of(word, "relative", "rawbytes") for word in rest]
-    step = IsDataAt(_number(draft, position, 0, U16), negated, "relative" in words)
+    test = IsDataAt(_number(draft, position, 0, U16), negated, "relative" in words)
     last = draft.rule.buffers.get(draft.buffer, [None])[-1]
-    if step == IsDataAt(1, True, True) and isinstance(last, Content):
+    if test == IsDataAt(1, True, True) and isinstance(last, Content):
         last.at_end = True  # the older way to write endswith
     else:
-        draft.add(step)
+        draft.add(test)
 
 
 def _split(value: str, names: str, *extra: str) -> tuple[list[str], dict[str, str]]:

@@ -1,8 +1,9 @@
-"""What follows from a rule's steps about how to run them on a stream."""
+"""What follows from a rule's tests about how to run them on a stream."""
 
 from typing import NamedTuple
 
 from mobius.rules.model import (
+    BufferTest,
     ByteExtract,
     ByteJump,
     ByteTest,
@@ -10,7 +11,6 @@ from mobius.rules.model import (
     IsDataAt,
     Pcre,
     Rule,
-    Step,
     is_relative,
 )
 
@@ -19,98 +19,98 @@ _LONGEST_REACH = 2**17
 
 
 class Plan(NamedTuple):
-    retries: dict[str, list[bool]]  # by buffer and step: a later occurrence could help
-    before_key: range  # steps that later bytes satisfy only by bringing the key again
+    retries: dict[str, list[bool]]  # by buffer and test: a later occurrence could help
+    before_pattern: range  # tests that later bytes satisfy only by bringing the fast pattern again
     anchored: bool  # it counts from the start of its buffer
     excludes: bool  # earlier bytes can keep it from matching
-    lead: int | None  # a match starts at most this far before its key ends
+    lead: int | None  # a match starts at most this far before its fast pattern ends
     reach: int  # and is awaited this far after
 
 
 def plan(rule: Rule) -> Plan:
-    steps = rule.steps
-    before_key = _before_key(rule)
-    anchored = is_anchored(steps)
+    tests = rule.tests
+    before_pattern = _before_pattern(rule)
+    anchored = is_anchored(tests)
     return Plan(
-        {name: _retries(steps) for name, steps in rule.buffers.items()},
-        before_key,
+        {name: _retries(tests) for name, tests in rule.buffers.items()},
+        before_pattern,
         anchored,
-        any(_is_negation(step) and not is_relative(step) for step in steps),
-        _lead(rule, before_key, anchored),
-        min(_LONGEST_REACH, LOOK_BACK + sum(map(_stated_length, steps))),
+        any(_is_negation(test) and not is_relative(test) for test in tests),
+        _lead(rule, before_pattern, anchored),
+        min(_LONGEST_REACH, LOOK_BACK + sum(map(_stated_length, tests))),
     )
 
 
-def _is_negation(step: Step) -> bool:
-    return isinstance(step, Content | Pcre | IsDataAt) and step.negated
+def _is_negation(test: BufferTest) -> bool:
+    return isinstance(test, Content | Pcre | IsDataAt) and test.negated
 
 
-def _moves(step: Step) -> bool:
-    return not (isinstance(step, ByteTest | IsDataAt) or _is_negation(step))
+def _moves(test: BufferTest) -> bool:
+    return not (isinstance(test, ByteTest | IsDataAt) or _is_negation(test))
 
 
-def _retries(steps: list[Step]) -> list[bool]:
+def _retries(tests: list[BufferTest]) -> list[bool]:
     retries = []
     depends = False  # what follows could do better with a later cursor
-    for step in reversed(steps):
+    for test in reversed(tests):
         retries.append(depends)
-        takes_the_rest = isinstance(step, Content) and step.span is None and not step.at_end
-        depends = (is_relative(step) and not takes_the_rest) or (depends and not _moves(step))
+        takes_the_rest = isinstance(test, Content) and test.span is None and not test.at_end
+        depends = (is_relative(test) and not takes_the_rest) or (depends and not _moves(test))
     return retries[::-1]
 
 
-def is_anchored(steps: list[Step]) -> bool:
+def is_anchored(tests: list[BufferTest]) -> bool:
     at_start = True  # the cursor
-    for step in steps:
-        if (at_start or not is_relative(step)) and _names_position(step):
+    for test in tests:
+        if (at_start or not is_relative(test)) and _names_position(test):
             return True
-        if isinstance(step, ByteJump) and step.origin == "start":
+        if isinstance(test, ByteJump) and test.origin == "start":
             return True
-        at_start &= not _moves(step)
+        at_start &= not _moves(test)
     return False
 
 
-def _names_position(step: Step) -> bool:
-    if isinstance(step, Content):
-        return step.skip != 0 or step.span is not None
-    return step.sees_start if isinstance(step, Pcre) else True
+def _names_position(test: BufferTest) -> bool:
+    if isinstance(test, Content):
+        return test.skip != 0 or test.span is not None
+    return test.sees_start if isinstance(test, Pcre) else True
 
 
-def looks_ahead(step: Step) -> bool:
+def looks_ahead(test: BufferTest) -> bool:
     """Whether it reads nothing before the cursor, and does not move that back."""
-    if isinstance(step, Pcre | IsDataAt):
-        return step.relative
-    if isinstance(step, ByteJump) and (step.origin != "here" or step.post_offset < 0):
+    if isinstance(test, Pcre | IsDataAt):
+        return test.relative
+    if isinstance(test, ByteJump) and (test.origin != "here" or test.post_offset < 0):
         return False
-    offset = step.skip if isinstance(step, Content) else step.read.offset
-    return is_relative(step) and (not isinstance(offset, int) or offset >= 0)
+    offset = test.skip if isinstance(test, Content) else test.read.offset
+    return is_relative(test) and (not isinstance(offset, int) or offset >= 0)
 
 
-def _before_key(rule: Rule) -> range:
-    if not rule.key:
+def _before_pattern(rule: Rule) -> range:
+    if not rule.fast_pattern:
         return range(0)
-    steps, first = rule.steps, rule.key.step
-    while first and looks_ahead(steps[first]):
-        # A test, unlike a content, can read beyond where the key lies.
-        if not _moves(steps[first - 1]):
+    tests, first = rule.tests, rule.fast_pattern.test
+    while first and looks_ahead(tests[first]):
+        # A test, unlike a content, can read beyond where the fast pattern lies.
+        if not _moves(tests[first - 1]):
             break
         first -= 1
-    return range(first, rule.key.step + 1)
+    return range(first, rule.fast_pattern.test + 1)
 
 
-def _lead(rule: Rule, before_key: range, anchored: bool) -> int | None:
-    key, steps = rule.key, rule.steps
-    if not key:
+def _lead(rule: Rule, before_pattern: range, anchored: bool) -> int | None:
+    fast, tests = rule.fast_pattern, rule.tests
+    if not fast:
         return None
-    if key.depth is not None:
-        return key.depth
-    if anchored or before_key.start or not all(map(looks_ahead, steps[key.step + 1 :])):
+    if fast.depth is not None:
+        return fast.depth
+    if anchored or before_pattern.start or not all(map(looks_ahead, tests[fast.test + 1 :])):
         return None
-    lead = -key.tail
-    for index, step in enumerate(steps[: key.step + 1]):
-        match step:
+    lead = -fast.tail
+    for index, test in enumerate(tests[: fast.test + 1]):
+        match test:
             case Content() if index == 0:
-                lead += len(step.pattern)
+                lead += len(test.pattern)
             case Content(skip=int(skip), span=int(span)):
                 lead += skip + span
             case _:
@@ -118,14 +118,14 @@ def _lead(rule: Rule, before_key: range, anchored: bool) -> int | None:
     return lead
 
 
-def _stated_length(step: Step) -> int:
-    match step:
+def _stated_length(test: BufferTest) -> int:
+    match test:
         case Content():
-            numbers = [step.skip, step.span or len(step.pattern)]
+            numbers = [test.skip, test.span or len(test.pattern)]
         case IsDataAt():
-            numbers = [step.position]
+            numbers = [test.position]
         case ByteTest() | ByteJump() | ByteExtract():
-            numbers = [step.read.offset]
+            numbers = [test.read.offset]
         case _:
             numbers = []
     return sum(number for number in numbers if isinstance(number, int) and number > 0)

@@ -15,6 +15,7 @@ from mobius.rules.parser import parse_rule, skip
 from mobius.rules.selection import choose_triggers
 from mobius.rules.source import logical_lines, rule_files
 from mobius.rules.syntax import file_bytes, shown
+from mobius.rules.traffic import TrafficSettings
 from mobius.rules.variables import Variables
 
 MAX_RULES = 500_000
@@ -29,6 +30,8 @@ class RuleSet:
     skipped: tuple[Skipped, ...] = ()
     errors: tuple[MobiusError, ...] = ()
     warnings: tuple[MobiusError, ...] = ()
+    traffic: TrafficSettings = field(default_factory=TrafficSettings)
+    files: tuple[Path, ...] = ()  # all that were read, with the configuration's
     _in_force: tuple[AnyRule, ...] = field(default=(), repr=False)  # in the files' order
 
     def remaining(self) -> bytes:
@@ -84,7 +87,14 @@ def load_rules(
             message = f"sid {rule.sid} can never match: its protocol lacks what it tests"
             warnings.append(MobiusError(message, rule.location))
     skipped = (*(rule for rule in in_force if isinstance(rule, Skipped)), *duplicates)
-    return RuleSet(rules, skipped, tuple(errors), tuple(warnings), tuple(in_force))
+    return RuleSet(
+        rules,
+        skipped,
+        tuple(errors),
+        tuple(warnings),
+        files=tuple(files),
+        _in_force=tuple(in_force),
+    )
 
 
 def _parse(

@@ -11,15 +11,15 @@ from mobius.rules.model import (
     PAYLOAD,
     SCTP,
     TCP,
+    BufferTest,
     ByteExtract,
     ByteJump,
     ByteTest,
     Content,
+    FastPattern,
     IsDataAt,
-    Key,
     Pcre,
     Rule,
-    Step,
     is_relative,
 )
 from mobius.rules.plan import plan
@@ -32,35 +32,35 @@ _AUTHORS_CHOICE = 8  # bits that fast_pattern is worth
 
 
 def choose_triggers(rule: Rule) -> None:
-    """Fill in the rule's key, triggers and needs_look_back."""
-    rule.key = key = _best_key(rule)
+    """Fill in the rule's fast pattern, triggers and needs_look_back."""
+    rule.fast_pattern = fast = _best_pattern(rule)
     rule.needs_look_back = _needs_look_back(rule)
     if rule.follows_flowbit:
         return
     triggers = []
     for scope in rule.scopes:
         whole = _is_whole(rule, scope)
-        if key:
-            triggers.append(Trigger(scope, key.pattern, key.nocase, key.depth, whole))
+        if fast:
+            triggers.append(Trigger(scope, fast.pattern, fast.nocase, fast.depth, whole))
             continue
-        if rule.steps:
+        if rule.tests:
             lengths = ranges.intersect(scope.payload_lengths, ((1, U32),))
             scope = replace(scope, payload_lengths=lengths)
         triggers.append(Trigger(scope, whole_rule=whole))
     rule.triggers = tuple(triggers)
 
 
-def _best_key(rule: Rule) -> Key | None:
+def _best_pattern(rule: Rule) -> FastPattern | None:
     candidates = [
-        _key(index, step, end)
-        for index, (step, end) in enumerate(zip(rule.steps, _ends(rule.steps), strict=True))
-        if isinstance(step, Content) and not step.negated
+        _rarest_part(index, test, end)
+        for index, (test, end) in enumerate(zip(rule.tests, _ends(rule.tests), strict=True))
+        if isinstance(test, Content) and not test.negated
     ]
     # On a tie the later content wins: less of the rule is left to wait for.
     return max(reversed(candidates), key=lambda pair: pair[0])[1] if candidates else None
 
 
-def _key(index: int, content: Content, end: int | None) -> tuple[float, Key]:
+def _rarest_part(index: int, content: Content, end: int | None) -> tuple[float, FastPattern]:
     """The content's most selective part, and its rarity."""
     pattern = content.pattern
     size = min(len(pattern), KEY_BYTES)
@@ -73,51 +73,53 @@ def _key(index: int, content: Content, end: int | None) -> tuple[float, Key]:
         bits += max(0, math.log2(_TYPICAL_PAYLOAD / max(1, end - len(pattern) + 1))) / 2
     part = pattern[start : start + size]
     nocase = content.nocase and part.lower() != part.upper()
-    return bits, Key(index, part, nocase, tail, None if end is None else max(size, end - tail))
+    return bits, FastPattern(
+        index, part, nocase, tail, None if end is None else max(size, end - tail)
+    )
 
 
-def _ends(steps: list[Step]) -> Iterator[int | None]:
-    """After each step, the furthest that the cursor can be from the buffer's start, if known."""
+def _ends(tests: list[BufferTest]) -> Iterator[int | None]:
+    """After each test, the furthest that the cursor can be from the buffer's start, if known."""
     cursor: int | None = 0
-    for step in steps:
-        base = cursor if is_relative(step) else 0
-        match step:
+    for test in tests:
+        base = cursor if is_relative(test) else 0
+        match test:
             case Content(negated=True) | Pcre(negated=True) | ByteTest() | IsDataAt():
                 pass
             case Content(skip=int(skip), span=int(span)) if base is not None:
                 cursor = max(0, base + skip + span)
             case ByteExtract() | ByteJump():
-                cursor = _end_of_read(step, base)
+                cursor = _end_of_read(test, base)
             case _:
                 cursor = None
         yield cursor
 
 
-def _end_of_read(step: ByteExtract | ByteJump, base: int | None) -> int | None:
-    size, offset = step.read.size, step.read.offset
+def _end_of_read(test: ByteExtract | ByteJump, base: int | None) -> int | None:
+    size, offset = test.read.size, test.read.offset
     if base is None or not isinstance(size, int) or not isinstance(offset, int):
         return None
-    if step.read.base is not None and (size == 0 or isinstance(step, ByteJump)):
+    if test.read.base is not None and (size == 0 or isinstance(test, ByteJump)):
         return None
-    if isinstance(step, ByteExtract):
+    if isinstance(test, ByteExtract):
         return max(0, base + offset + size)
-    if size > 1 or step.origin == "end":
+    if size > 1 or test.origin == "end":
         return None
-    furthest = 255 * size * step.multiplier + step.align - 1 + step.post_offset
-    return max(0, furthest + (0 if step.origin == "start" else base + offset + size))
+    furthest = 255 * size * test.multiplier + test.align - 1 + test.post_offset
+    return max(0, furthest + (0 if test.origin == "start" else base + offset + size))
 
 
 def _is_whole(rule: Rule, scope: Scope) -> bool:
-    if rule.tests or rule.flowbits or rule.thresholds or rule.suppressions:
+    if rule.field_tests or rule.flowbits or rule.thresholds or rule.suppressions:
         return False
     has_ports = (scope.source_ports, scope.destination_ports) != (ANY_PORT, ANY_PORT)
     if has_ports and ranges.contains(scope.protocols, SCTP):
         return False
     if not rule.buffers:
         return True
-    if rule.buffers.keys() != {PAYLOAD} or len(rule.steps) > 1 or not rule.key:
+    if rule.buffers.keys() != {PAYLOAD} or len(rule.tests) > 1 or not rule.fast_pattern:
         return False
-    content = rule.steps[0]
+    content = rule.tests[0]
     assert isinstance(content, Content)
     if content.skip != 0 or content.at_end or len(content.pattern) > KEY_BYTES:
         return False
@@ -127,14 +129,14 @@ def _is_whole(rule: Rule, scope: Scope) -> bool:
 
 def _needs_look_back(rule: Rule) -> bool:
     """Whether a match can depend on what came before the bytes that a flagged packet brings."""
-    if any(test.field.endswith("_size") or test.field == "flow_age" for test in rule.tests):
+    if any(test.field.endswith("_size") or test.field == "flow_age" for test in rule.field_tests):
         return True
     if any(
         (scope.to_server is not None or scope.established) and scope.protocols != ((TCP, TCP),)
         for scope in rule.scopes
     ):
         return True
-    if not rule.on_stream or rule.key is None:
+    if not rule.on_stream or rule.fast_pattern is None:
         return False
     found = plan(rule)
     return found.anchored or found.lead is None or found.lead > KEY_BYTES

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from mobius.compiler import steering
+from mobius.compiler.deployment import Deployment
 from mobius.compiler.entries import Entry
 from mobius.compiler.program import Program, budget_entry
 from mobius.compiler.steering import Layout
-from mobius.deployment import Deployment
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.policy.settings import Core, Hardware, Service

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+from mobius._shared.messages import p4r
 from mobius.embedded import EmbeddedSwitch, StatusError, WriteError
 from mobius.errors import MobiusError
-from mobius.messages import p4r
 from mobius.pipeline import constants
 from mobius.runtime.pipeline import Pipeline
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from mobius._shared.messages import p4r
 from mobius.compiler.entries import Entry
 from mobius.compiler.program import Program
 from mobius.errors import MobiusError
-from mobius.messages import p4r
 from mobius.pipeline import constants
 from mobius.runtime.connection import Connection
 from mobius.runtime.counters import Branches, Count, CounterArrays, branch_cells, rule_cells

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mobius.messages import p4r
+from mobius._shared.messages import p4r
 from mobius.pipeline import constants
 from mobius.runtime.connection import Connection
 from mobius.runtime.frames import names

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from google.protobuf import text_format
 
-from mobius.messages import p4i
+from mobius._shared.messages import p4i
 
 Cell = tuple[str, int]  # a counter array and an index
 

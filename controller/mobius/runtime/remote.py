@@ -15,7 +15,7 @@ from typing import Any
 import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code, rpc_status
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.runtime.frames import Report, from_host

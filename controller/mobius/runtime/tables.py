@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from mobius._shared.messages import p4i, p4r
 from mobius.compiler.entries import LANES, Entry, Key
-from mobius.messages import p4i, p4r
 
 UPDATES_PER_REQUEST = 2000
 _LANE = re.compile(r"lane\d+\.patterns")

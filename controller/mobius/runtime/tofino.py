@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, message_factory, text_format
 
+from mobius._shared.messages import p4i
 from mobius.compiler.profile import TOFINO, Profile
 from mobius.errors import MobiusError
-from mobius.messages import p4i
 from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
 from mobius.runtime.pipeline import Cell, Pipeline

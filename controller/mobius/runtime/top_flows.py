@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 from mobius.pipeline import constants
 from mobius.policy.settings import Core, Service
 from mobius.runtime.connection import Connection

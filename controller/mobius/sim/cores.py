@@ -27,7 +27,7 @@ _COLD_CACHE_PENALTY = 10
 
 
 @dataclass
-class Tally:
+class Counts:
     """In packets."""
 
     offered: int = 0
@@ -36,13 +36,13 @@ class Tally:
     migrated: int = 0  # ran on another core than their flow's last
     cold: int = 0  # ran on a core whose last packet was another service's
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 class Cores:
     def __init__(self, penalties: bool = True) -> None:
-        self.tally = Tally()
+        self.counts = Counts()
         self.finished = [0] * CORES  # the sequence number of each one's last finished packet
         self._queues: list[deque[tuple[float, int]]] = [deque() for _ in range(CORES)]
         self._services: list[int | None] = [None] * CORES
@@ -63,12 +63,12 @@ class Cores:
             queue.append((self.run(core, packet, queue[-1][0] if queue else packet.time), sequence))
 
     def drop(self) -> None:
-        self.tally.offered += 1
-        self.tally.dropped += 1
+        self.counts.offered += 1
+        self.counts.dropped += 1
 
     def run(self, core: int, packet: Packet, start: float) -> float:
         """Returns when the packet is finished."""
-        tally = self.tally
+        counts = self.counts
         _, service, flow, size = packet
         last_core, latest = self._flows.get((service, flow), (core, 0))
         migrated = last_core != core
@@ -77,16 +77,16 @@ class Cores:
         finish = start + fixed + per_chunk * size / 64
         if self._penalties:
             finish += migrated * _MIGRATION_PENALTY + cold * _COLD_CACHE_PENALTY
-        tally.offered += 1
-        tally.reordered += finish < latest
-        tally.migrated += migrated
-        tally.cold += cold
+        counts.offered += 1
+        counts.reordered += finish < latest
+        counts.migrated += migrated
+        counts.cold += cold
         self._services[core] = service
         self._flows[service, flow] = core, max(finish, latest)
         return finish
 
 
-def first_come_first_served(packets: Iterable[Packet], penalties: bool = True) -> Tally:
+def first_come_first_served(packets: Iterable[Packet], penalties: bool = True) -> Counts:
     """One queue, as long as all the cores' together. The first free core takes its head."""
     cores = Cores(penalties)
     free = [(0.0, core) for core in range(CORES)]
@@ -101,10 +101,10 @@ def first_come_first_served(packets: Iterable[Packet], penalties: bool = True) -
         finish = cores.run(core, packet, max(since, packet.time))
         heapq.heapreplace(free, (finish, core))
         heapq.heappush(unfinished, finish)
-    return cores.tally
+    return cores.counts
 
 
-def arbitrary_flow_shifting(packets: Iterable[Packet]) -> Tally:
+def arbitrary_flow_shifting(packets: Iterable[Packet]) -> Counts:
     """Flows hash to bundles. Whichever bundle meets a long queue moves to the shortest."""
     cores = Cores()
     homes = [bundle % CORES for bundle in range(constants.BUNDLES)]
@@ -115,4 +115,4 @@ def arbitrary_flow_shifting(packets: Iterable[Packet]) -> Tally:
             if min(backlogs) < backlog:
                 homes[bundle] = backlogs.index(min(backlogs))
         cores.offer(homes[bundle], packet)
-    return cores.tally
+    return cores.counts

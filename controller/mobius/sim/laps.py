@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from mobius.batch import Record, pack
-from mobius.deployment import prepare
+from mobius._shared.batch import Record, pack
+from mobius.compiler.deployment import prepare
 from mobius.pipeline import constants
 from mobius.policy.match import Match
 from mobius.policy.model import OUT, Policy
@@ -16,7 +16,7 @@ from mobius.runtime import frames
 from mobius.runtime.balancer import Balancer
 from mobius.runtime.connection import InProcess
 from mobius.runtime.controller import Controller
-from mobius.sim.cores import CORES, SERVICES, THRESHOLD, Cores, Tally
+from mobius.sim.cores import CORES, SERVICES, THRESHOLD, Cores, Counts
 from mobius.sim.traffic import Packet
 
 REPORT_EVERY = 2  # microseconds, as are the next two
@@ -32,7 +32,7 @@ _STEERED = struct.Struct(f"!16x40xH2xI32x{_DATAGRAM.size}x")
 
 @dataclass(frozen=True)
 class Run:
-    tally: Tally
+    counts: Counts
     top_found: list[int]  # at each check: how many of the true top flows the detector held
     allocation: list[tuple[float, list[int]]]  # from each time on: each service's cores
 
@@ -97,7 +97,7 @@ def run_laps(packets: Sequence[Packet], safe: bool, services: Sequence[int] = (0
         for packet, (core_id, sequence) in zip(arrivals, steered, strict=True):
             cores.offer((core_id >> 3) - constants.FIRST_HOST_PORT, packet, sequence)
         sent += len(arrivals)
-    return Run(cores.tally, top_found, allocation)
+    return Run(cores.counts, top_found, allocation)
 
 
 def _allocation(balancer: Balancer) -> list[int]:

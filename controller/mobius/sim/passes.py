@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mobius.batch import Record, pack, unpack
-from mobius.deployment import prepare
+from mobius._shared.batch import Record, pack, unpack
+from mobius.compiler.deployment import prepare
 from mobius.errors import MobiusError
 from mobius.policy.match import Match
 from mobius.policy.model import DROP, OUT, Policy

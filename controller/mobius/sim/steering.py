@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mobius.sim import traffic
-from mobius.sim.cores import SERVICES, Tally, arbitrary_flow_shifting, first_come_first_served
+from mobius.sim.cores import SERVICES, Counts, arbitrary_flow_shifting, first_come_first_served
 from mobius.sim.laps import run_laps
 from mobius.sim.traffic import Packet, Rates, Trend
 
@@ -17,11 +17,11 @@ _SWEPT_SECONDS = 10
 
 
 class Comparison(NamedTuple):
-    sets: dict[str, list[Tally]]  # by scheduler, for each parameter set
+    sets: dict[str, list[Counts]]  # by scheduler, for each parameter set
     top_found: list[int]
 
-    def total(self, scheduler: str) -> Tally:
-        return sum(self.sets[scheduler], Tally())
+    def total(self, scheduler: str) -> Counts:
+        return sum(self.sets[scheduler], Counts())
 
 
 class Dynamics(NamedTuple):
@@ -45,8 +45,8 @@ class Experiments:
             laps = run_laps(packets, safe=False)
             result.sets["fcfs"].append(first_come_first_served(packets))
             result.sets["afs"].append(arbitrary_flow_shifting(packets))
-            result.sets["laps"].append(laps.tally)
-            result.sets["laps-safe"].append(run_laps(packets, safe=True).tally)
+            result.sets["laps"].append(laps.counts)
+            result.sets["laps-safe"].append(run_laps(packets, safe=True).counts)
             result.top_found.extend(laps.top_found)
         return result
 
@@ -58,12 +58,12 @@ class Experiments:
             tallies = {
                 "fcfs": first_come_first_served(packets),
                 "afs": arbitrary_flow_shifting(packets),
-                "laps": run_laps(packets, safe=False).tally,
-                "laps-safe": run_laps(packets, safe=True).tally,
+                "laps": run_laps(packets, safe=False).counts,
+                "laps-safe": run_laps(packets, safe=True).counts,
                 "ideal": first_come_first_served(packets, penalties=False),
             }
-            for name, tally in tallies.items():
-                delivered = 1 - tally.dropped / max(1, tally.offered)
+            for name, counts in tallies.items():
+                delivered = 1 - counts.dropped / max(1, counts.offered)
                 curves.setdefault(name, []).append((mpps, mpps * delivered))
         return curves
 

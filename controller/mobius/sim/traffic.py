@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from mobius.batch import unpack
+from mobius._shared.batch import unpack
 from mobius.errors import MobiusError
 from mobius.host import _native
 from mobius.pipeline import constants

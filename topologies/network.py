@@ -1,6 +1,6 @@
 """Mininet with a P4 switch, inside namespaces that vanish with the process that asked for them.
 
-`python -m mobius.network COMMAND...` runs a command in such namespaces.
+`python -m mobius.topologies.network COMMAND...` runs a command in such namespaces.
 """
 
 import importlib.util
@@ -56,10 +56,10 @@ def run_isolated(command: Sequence[str]) -> NoReturn:
 def running(topology: "Topo", target: str) -> Iterator["Mininet"]:
     """Each switch's `process` is its SwitchProcess. A link may have the option `mtu`."""
     if not is_isolated():
-        raise MobiusError("run this as `python -m mobius.network COMMAND...`")
+        raise MobiusError("run this as `python -m mobius.topologies.network COMMAND...`")
     from mininet.net import Mininet
 
-    from mobius.network_nodes import P4Switch, SizedLink
+    from mobius.topologies.nodes import P4Switch, SizedLink
 
     Mininet.inited = True  # or it would raise the whole machine's kernel limits
     switch = partial(P4Switch, target=target)

@@ -8,8 +8,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from mobius.compiler.deployment import Deployment
 from mobius.compiler.program import RULES_PLUGIN
-from mobius.deployment import Deployment
 from mobius.errors import MobiusError
 from mobius.host.capture import merge, split
 from mobius.host.graph import Host

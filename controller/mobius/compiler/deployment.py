@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mobius.compiler.plugins import PluginSpec, order
 from mobius.compiler.profile import V1MODEL, Profile
 from mobius.compiler.program import RULES_PLUGIN, Program, compile_policy
 from mobius.errors import MobiusError
-from mobius.host.graph import PluginSpec, order
 from mobius.policy.model import Definition
 from mobius.rules import RuleSet, load_rules
 

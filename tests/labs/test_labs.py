@@ -15,7 +15,7 @@ import pytest
 from bench._live import until
 from mobius.labs.catalog import LABS
 
-PAGES = Path(__file__).parents[1] / "docs/labs"
+PAGES = Path(__file__).parents[2] / "docs/labs"
 PROMPT = "mininet> "
 LAB = [sys.executable, "-m", "mobius", "lab"]
 

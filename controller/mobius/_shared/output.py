@@ -19,6 +19,14 @@ def say(lines: Iterable[str]) -> None:
         raise MobiusError("standard output was closed") from None
 
 
+def warn(message: str) -> None:
+    try:
+        print(f"mobius: warning: {printable(message)}", file=sys.stderr)
+    except BrokenPipeError:
+        # That nobody reads the warnings is no reason to leave the output unfinished.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 def say_json(value: Any) -> None:
     say([json.dumps(value)])
 

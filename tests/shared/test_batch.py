@@ -1,4 +1,4 @@
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
 
 
 def test_records_survive_a_round_trip():

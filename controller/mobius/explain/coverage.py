@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mobius.compiler.classifier import shadowed
+from mobius.compiler.deployment import Deployment
 from mobius.compiler.signatures import Where, commonness
 from mobius.compiler.tna import trips
-from mobius.deployment import Deployment
 from mobius.errors import Location, MobiusError
 from mobius.rules import Rule, Skipped
 from mobius.rules.plan import plan
@@ -100,7 +100,8 @@ def _missed_when_flagged(deployment: Deployment) -> list[int]:
     return [
         rule.sid
         for rule in deployment.rules.rules
-        if rule.needs_look_back or (rule.on_stream and rule.key and (plan(rule).lead or 0) > known)
+        if rule.needs_look_back
+        or (rule.on_stream and rule.fast_pattern and (plan(rule).lead or 0) > known)
     ]
 
 

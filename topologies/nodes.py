@@ -1,4 +1,4 @@
-"""Mininet's classes, extended. Importing this needs Mininet; mobius.network does not."""
+"""Mininet's classes, extended. Importing this needs Mininet; mobius.topologies.network does not."""
 
 from typing import Any
 

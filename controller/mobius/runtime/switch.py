@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal, Self, SupportsBytes
 
-from mobius.batch import Record, pack, unpack
+from mobius._shared.batch import Record, pack, unpack
+from mobius.compiler.deployment import prepare
 from mobius.compiler.profile import V1MODEL, Profile
-from mobius.deployment import prepare
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.policy.model import Policy

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import graphviz
 
+from mobius._shared.wording import counted
 from mobius.compiler.chains import policy_of, to_policy
 from mobius.compiler.program import Program
 from mobius.errors import MobiusError, printable
-from mobius.wording import counted
 
 _FORMATS = ("svg", "png", "pdf")
 _SOURCE_FORMATS = ("dot", "gv")

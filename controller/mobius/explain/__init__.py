@@ -1,0 +1,1 @@
+"""What `mobius check` and `mobius trace` say about rules, policies and packets."""

@@ -1,0 +1,13 @@
+"""How packets are decoded and told apart, as suricata.yaml can say it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class TrafficSettings:
+    """The switch and the host both obey these. No port turns a tunnel off."""
+
+    by_vlan: bool = True  # the same addresses and ports on another VLAN are another flow
+    vxlan_ports: tuple[int, ...] = (4789,)
+    geneve_ports: tuple[int, ...] = (6081,)
+    teredo_ports: tuple[int, ...] = (3544,)
