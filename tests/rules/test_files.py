@@ -76,6 +76,11 @@ def test_what_is_not_text_is_refused(tmp_path, content):
         (rule('contnet:"a";'), "did you mean content?"),
         (rule("content:“a”;"), "straight double quotes"),
         (rule('content:"a" nocase;'), "end with ';'"),
+        (rule('msg:"a" content:"b";'), "a ';' is missing before 'content'"),
+        (rule('msg:"a"content:!"b";'), "a ';' is missing before 'content'"),
+        (rule('msg:"a", nocase contnet: "b";'), "a ';' is missing before 'contnet'"),
+        (rule('reference:url,a.example content:"b";'), "a ';' is missing before 'content'"),
+        (rule("metadata:a b dsize:5;"), "a ';' is missing before 'dsize'"),
         (rule('content:"|0|";'), "pairs of hex digits"),
         (rule('content:"abc"; depth:2;'), "less than the content's 3 bytes"),
         (rule("nocase;"), "needs a content before it"),
@@ -118,6 +123,11 @@ def test_a_rule_is_never_half_evaluated(text, reason):
         (),
         [(1, reason)],
     )
+
+
+@pytest.mark.parametrize("msg", ['a "b" c: "d"', 'no "Host:" header', 'a\\" content:\\"b'])
+def test_a_msg_may_have_quotes(msg):
+    assert load(rule(f'msg:"{msg}";')).rules[0].msg == msg.replace("\\", "")
 
 
 def test_snort_2_rules_load():

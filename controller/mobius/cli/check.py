@@ -70,8 +70,9 @@ def check(
     ] = None,
 ) -> None:
     """Find errors, and say where each rule is decided and how full the tables are."""
-    if not (rules or policy or acl):
-        raise typer.BadParameter("give rules (-S), a policy (-c) or filters (--acl)")
+    if not (rules or policy or acl or suricata_config):
+        message = "give rules (-S or --suricata-config), a policy (-c) or filters (--acl)"
+        raise typer.BadParameter(message)
     tofino = target is Target.TOFINO
     if tofino and capture:
         raise typer.BadParameter("a capture cannot be run on Tofino", param_hint="--read")

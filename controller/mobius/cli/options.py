@@ -1,6 +1,7 @@
 """The options that say which policy and rules a command uses."""
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +11,12 @@ import typer
 from mobius._shared.output import warn
 from mobius.compiler.deployment import Deployment, prepare
 from mobius.compiler.profile import Profile
-from mobius.errors import MobiusError
+from mobius.errors import MobiusError, printable
 from mobius.policy.file import load_policy
 from mobius.policy.model import Definition, RuleSources
+from mobius.rules.source import BadLineError
 
-_ERRORS_SHOWN = 10
+_SHOWN = 10  # of each kind of warning
 
 
 class Software(enum.StrEnum):
@@ -51,7 +53,9 @@ VariablesOption = Annotated[
 ]
 SuricataConfigOption = Annotated[
     Path | None,
-    typer.Option("--suricata-config", metavar="FILE", help="A suricata.yaml, for its vars."),
+    typer.Option(
+        "--suricata-config", metavar="FILE", help="A suricata.yaml, for its rule files and vars."
+    ),
 ]
 ClassificationOption = Annotated[
     Path | None, typer.Option("--classification", metavar="FILE", help="A classification.config.")
@@ -92,6 +96,7 @@ class Sources:
             self.classification or listed.classification,
             self.thresholds or listed.thresholds,
             self.midstream or listed.midstream,
+            required=self.policy is None,
         )
         changed = {} if self.inline is None else {"inline": self.inline}
         return replace(
@@ -101,22 +106,30 @@ class Sources:
     def deployment(self, profile: Profile, written: Definition | None = None) -> Deployment:
         """For a run: bad rules are warned of, unless there is no other."""
         deployment = prepare(self.definition(written), profile)
-        rules = deployment.rules
-        if rules.errors and not rules.rules and not rules.skipped:
-            raise rules.errors[0]
-        if (files := deployment.definition.rules.files) and not rules.rules and not rules.skipped:
+        rules, files = deployment.rules, deployment.definition.rules.files
+        bad_lines = [error for error in rules.errors if isinstance(error, BadLineError)]
+        bad_rules = [error for error in rules.errors if not isinstance(error, BadLineError)]
+        if bad_rules and not rules.rules and not rules.skipped:
+            raise bad_rules[0]
+        if files and not rules.rules and not rules.skipped:
             warn(f"there is no rule in {', '.join(map(str, files))}")
-        for error in rules.errors[:_ERRORS_SHOWN]:
-            warn(f"{error}; this rule is left out")
-        if more := len(rules.errors[_ERRORS_SHOWN:]):
-            warn(f"{more:,} more bad rules are left out; `mobius check` lists them")
+        _warn_of(rules.config_warnings, "", "warnings")
+        _warn_of(bad_lines, "; this line is left out", "bad lines are left out")
+        _warn_of(bad_rules, "; this rule is left out", "bad rules are left out")
         return deployment
+
+
+def _warn_of(faults: Sequence[MobiusError], outcome: str, others: str) -> None:
+    for fault in faults[:_SHOWN]:
+        warn(f"{fault}{outcome}")
+    if more := len(faults[_SHOWN:]):
+        warn(f"{more:,} more {others}; `mobius check` lists them")
 
 
 def _variable(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
-        raise typer.BadParameter(f"'{text}' is not NAME=VALUE", param_hint="--var")
+        raise typer.BadParameter(f"'{printable(text)}' is not NAME=VALUE", param_hint="--var")
     return name.strip().removeprefix("$"), value
 
 

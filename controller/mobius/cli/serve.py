@@ -73,8 +73,8 @@ def serve(
     ] = None,
 ) -> None:
     """Keep a policy installed in running switches, run its plugins, and log the alerts."""
-    if not policy and not rules:
-        raise typer.BadParameter("give a policy with -c, or rules with -S")
+    if not (policy or rules or suricata_config):
+        raise typer.BadParameter("give a policy with -c, or rules with -S or --suricata-config")
     if bool(tls_cert) != bool(tls_key) or (tls_cert and not tls_ca):
         raise typer.BadParameter("--tls-cert and --tls-key go together, and need --tls-ca")
     if target is not options.Target.TOFINO and (build or port_map or agent):

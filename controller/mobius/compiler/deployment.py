@@ -48,6 +48,8 @@ def prepare(
         suricata_config=sources.suricata_config,
         classification=sources.classification,
         thresholds=sources.thresholds,
+        midstream=sources.midstream,
+        required=sources.required,
     )
     deployment = Deployment(definition, rules, compile_policy(definition, rules.rules, profile))
     try:

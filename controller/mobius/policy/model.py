@@ -113,6 +113,7 @@ class RuleSources:
     classification: Path | None = None
     thresholds: Path | None = None
     midstream: bool = False
+    required: bool = False  # without a rule, the run has nothing to do
 
 
 @dataclass(slots=True)

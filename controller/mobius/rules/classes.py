@@ -1,7 +1,21 @@
-"""The standard class types. Dashboards filter on these exact category names."""
+"""Class types: the standard ones, and those of a classification.config."""
 
-from mobius.rules.config import Class
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
+from mobius.errors import Location, MobiusError
+from mobius.rules.model import Rule
+from mobius.rules.source import BadLineError, logical_lines
+from mobius.rules.syntax import arguments, integer, readable, shown
+
+
+class Class(NamedTuple):
+    description: str
+    priority: int
+
+
+# Dashboards filter on these exact category names.
 DEFAULT_CLASSES = {
     "attempted-admin": Class("Attempted Administrator Privilege Gain", 1),
     "attempted-dos": Class("Attempted Denial of Service", 2),
@@ -48,3 +62,39 @@ DEFAULT_CLASSES = {
     "web-application-attack": Class("Web Application Attack", 1),
 }
 UNKNOWN_CLASS = Class("Unknown Classtype", 3)
+
+
+def read_classes(paths: Iterable[Path]) -> tuple[dict[str, Class], list[MobiusError]]:
+    """The files' class types on top of the standard ones, and the bad lines. The first wins."""
+    classes: dict[str, Class] = {}
+    errors: list[MobiusError] = []
+    for path in paths:
+        for location, line in logical_lines(path):
+            try:
+                classes.setdefault(*_class(line))
+            except MobiusError as error:
+                errors.append(BadLineError(error.message, location))
+    return DEFAULT_CLASSES | classes, errors
+
+
+def _class(line: str) -> tuple[str, Class]:
+    directive, _, value = readable(line).partition(":")
+    parts = arguments(value)
+    if directive.split() != ["config", "classification"] or len(parts) < 3:
+        raise MobiusError("expected 'config classification: NAME,DESCRIPTION,PRIORITY'")
+    priority = integer(parts[-1].partition("#")[0], 0, 255)
+    return parts[0].lower(), Class(", ".join(parts[1:-1]), priority)
+
+
+def classify(rules: Iterable[Rule], classes: Mapping[str, Class]) -> list[MobiusError]:
+    """Give rules their category and priority. Returns warnings."""
+    unknown: dict[str, Location] = {}
+    for rule in rules:
+        found = classes.get(rule.classtype, UNKNOWN_CLASS)
+        if rule.classtype:
+            rule.category = found.description
+            if found is UNKNOWN_CLASS:
+                unknown.setdefault(rule.classtype, rule.location)
+        if rule.priority is None:
+            rule.priority = found.priority
+    return [MobiusError(f"unknown classtype {shown(name)}", at) for name, at in unknown.items()]

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from mobius.errors import Location, MobiusError
-from mobius.rules import config, header_keywords, payload_keywords, ranges, unsupported
+from mobius.rules import header_keywords, payload_keywords, ranges, unsupported
 from mobius.rules.draft import Draft, Keyword
 from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, Action, Rule, Skipped
 from mobius.rules.syntax import (
@@ -18,6 +18,7 @@ from mobius.rules.syntax import (
     shown,
     unquoted,
 )
+from mobius.rules.thresholds import threshold
 from mobius.rules.trigger import ANY_PORT, ANY_PROTOCOL, Addresses, Ranges, Scope
 from mobius.rules.variables import Variables
 
@@ -38,6 +39,8 @@ _WITH_PORTS = ranges.of_values((TCP, UDP, SCTP))
 _WITH_PAYLOAD = ranges.of_values((ICMP, TCP, UDP, ICMPV6, SCTP))
 _SHAPE = "ACTION PROTOCOL SOURCE PORT -> DESTINATION PORT (OPTIONS)"
 _OPTION = re.compile(r"(?:[^;\\]++|\\.?)++")
+_QUOTE = re.compile(r'(?<!\\)"')
+_NAME = re.compile(r"(?<![^\s,])([\w.-]++)\s*+:")
 _END = re.compile(r";\s*+\)\s*+#")
 
 
@@ -47,6 +50,12 @@ def _identifier(name: str, smallest: int) -> Keyword:
 
 def _msg(draft: Draft, value: str) -> None:
     text = unquoted(value)
+    # Bare quotes may stand in a msg, but `"a" content:"b"` is two options.
+    for between in _QUOTE.split(text)[1::2]:
+        names = _NAME.findall(between)
+        opens_value = names and between.rstrip("! \t").endswith(":")
+        if opens_value and (between[0] in " \t," or names[0].lower() in _KEYWORDS):
+            raise MobiusError(f"a ';' is missing before {shown(names[0])}")
     draft.rule.msg = readable(re.sub(r'\\([\\;:"])', r"\1", text) if "\\" in text else text)
 
 
@@ -56,7 +65,16 @@ def _classtype(draft: Draft, value: str) -> None:
     draft.rule.classtype = value.lower()
 
 
+def _free_text(draft: Draft, value: str) -> None:
+    """Refuses text that has swallowed a test, without which the rule would match too much."""
+    if ":" in value:
+        for name in _NAME.findall(value.partition(" ")[2]):
+            if name.lower() in _TESTS:
+                raise MobiusError(f"a ';' is missing before {shown(name)}")
+
+
 def _metadata(draft: Draft, value: str) -> None:
+    _free_text(draft, value)
     draft.rule.metadata += (readable(value),)
 
 
@@ -69,7 +87,7 @@ def _limit(*names: str) -> Keyword:
         if draft.rule.thresholds:
             raise MobiusError("a rule may have one threshold or detection_filter")
         found = named_arguments(value, {"track", "count", "seconds", *names}, set())
-        draft.rule.thresholds = (config.threshold(found),)
+        draft.rule.thresholds = (threshold(found),)
 
     return read
 
@@ -87,8 +105,8 @@ _WITH_VALUE: dict[str, Keyword] = {
     "classtype": _classtype,
     "metadata": _metadata,
     "target": _target,
-    "reference": _ignore,
-    "tag": _ignore,
+    "reference": _free_text,
+    "tag": _free_text,
     "threshold": _limit("type"),
     "detection_filter": _limit(),
     **header_keywords.WITH_VALUE,
@@ -102,6 +120,7 @@ _WITHOUT_VALUE: dict[str, Keyword] = {
     **payload_keywords.WITHOUT_VALUE,
 }
 _KEYWORDS = _WITH_VALUE | _WITHOUT_VALUE | payload_keywords.EITHER
+_TESTS = {*header_keywords.WITH_VALUE, *payload_keywords.WITH_VALUE}
 _ONCE = ("sid", "rev", "msg", "flow")
 _READ_WHEN_SKIPPED = ("sid", "gid", "rev", "flowbits")
 

@@ -1,22 +1,24 @@
 """Rule files and their settings, loaded together."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
 from mobius.errors import Location, MobiusError
-from mobius.rules import config, flowbits
-from mobius.rules.classes import DEFAULT_CLASSES, UNKNOWN_CLASS
+from mobius.rules import flowbits
+from mobius.rules.classes import classify, read_classes
 from mobius.rules.flowbits import AnyRule
 from mobius.rules.model import Rule, Skipped
 from mobius.rules.parser import parse_rule, skip
 from mobius.rules.selection import choose_triggers
 from mobius.rules.source import logical_lines, rule_files
-from mobius.rules.syntax import file_bytes, shown
+from mobius.rules.suricata_config import SuricataConfig
+from mobius.rules.syntax import file_bytes
+from mobius.rules.thresholds import ThresholdConfig
 from mobius.rules.traffic import TrafficSettings
-from mobius.rules.variables import Variables
+from mobius.rules.variables import DEFAULTS, Variables
 
 MAX_RULES = 500_000
 _DEFINITION = re.compile(r"(?:var|ipvar|portvar)\s+(\w+)\s+([^#]+)")
@@ -28,11 +30,16 @@ class RuleSet:
 
     rules: tuple[Rule, ...] = ()
     skipped: tuple[Skipped, ...] = ()
-    errors: tuple[MobiusError, ...] = ()
-    warnings: tuple[MobiusError, ...] = ()
+    errors: tuple[MobiusError, ...] = ()  # the configuration's bad lines, then the bad rules
+    config_warnings: tuple[MobiusError, ...] = ()  # of what was asked for and is not done
+    rule_warnings: tuple[MobiusError, ...] = ()  # of flaws in the rule set, for its authors
     traffic: TrafficSettings = field(default_factory=TrafficSettings)
     files: tuple[Path, ...] = ()  # all that were read, with the configuration's
     _in_force: tuple[AnyRule, ...] = field(default=(), repr=False)  # in the files' order
+
+    @property
+    def warnings(self) -> tuple[MobiusError, ...]:
+        return self.config_warnings + self.rule_warnings
 
     def remaining(self) -> bytes:
         """A rule file for a sensor behind the switch: what Mobius does not evaluate in full."""
@@ -48,53 +55,74 @@ def load_rules(
     suricata_config: Path | None = None,
     classification: Path | None = None,
     thresholds: Path | None = None,
+    midstream: bool = False,
+    required: bool = False,
 ) -> RuleSet:
-    """Read rule files, or folders of them. A bad rule is listed; a bad file raises MobiusError.
+    """Read rule files, or folders of them. A bad line is listed; a bad file raises MobiusError.
 
-    `variables` override those of `suricata_config`, which override those in the rule files.
+    `suricata_config` supplies what the other arguments leave open. Its variables override those in
+    the rule files. `midstream` says only that its `stream.midstream` needs no warning. That it
+    leads to no rule is a warning, or an error if rules are `required`.
     """
-    files = rule_files(paths)
+    config = SuricataConfig(suricata_config) if suricata_config else None
+    if config:
+        config.warn_of_the_rest(midstream=midstream)
+        classification = classification or config.classification_file()
+        thresholds = thresholds or config.threshold_file()
+    files = rule_files(config.rule_files() if config and not paths else paths)
     lines = list(islice(chain.from_iterable(map(logical_lines, files)), MAX_RULES + 1))
     if len(lines) > MAX_RULES:
         raise MobiusError(f"at most {MAX_RULES:,} rules can be loaded", lines[-1][0])
 
-    values = {found[1]: found[2] for _, text in lines if (found := _DEFINITION.match(text))}
-    if suricata_config:
-        values |= config.read_variables(suricata_config)
     given = {name.removeprefix("$"): value for name, value in variables.items()}
-    known = Variables(values | given)
-    for name, value in given.items():
-        known.check(name, value)
+    known = _variables(lines, config.variables() if config else {}, given)
+    traffic = config.traffic(known) if config else TrafficSettings()
 
-    parsed, errors = _parse(lines, known)
+    parsed, bad_rules = _parse(lines, known)
+    if config and not (paths or parsed or bad_rules):
+        if required:
+            raise config.without_rules()
+        config.warnings.insert(0, config.without_rules())
     in_force, duplicates = _without_duplicates(parsed)
     in_force = flowbits.skip_dependants(in_force)
     rules = tuple(rule for rule in in_force if isinstance(rule, Rule))
 
-    warnings = [MobiusError(f"sid {old.sid}: {old.reason}", old.location) for old in duplicates]
-    warnings += flowbits.warnings(in_force)
-    warnings += [
-        MobiusError(f"sid {rule.sid} is not evaluated, so it passes nothing", rule.location)
-        for rule in in_force
-        if isinstance(rule, Skipped) and rule.text[:4].lower() == "pass"
-    ]
-    warnings += _classify(rules, _classes(files, classification))
+    class_files = [classification] if classification else _classes_beside(files)
+    classes, bad_classes = read_classes(class_files)
+    unknown_classes = classify(rules, classes)
+    limits = ThresholdConfig(rules if thresholds else (), known)
     if thresholds:
-        warnings += config.apply_thresholds(thresholds, rules, known)
+        limits.apply(thresholds)
     for rule in rules:
         choose_triggers(rule)
-        if not any(scope.protocols for scope in rule.scopes):
-            message = f"sid {rule.sid} can never match: its protocol lacks what it tests"
-            warnings.append(MobiusError(message, rule.location))
-    skipped = (*(rule for rule in in_force if isinstance(rule, Skipped)), *duplicates)
+
+    headers = (text.partition("(")[0] for _, text in lines if not _DEFINITION.match(text))
+    unused = known.unused(given, headers) if given else ()
+    read = [*files, *(config.files if config else ()), *class_files, *filter(None, [thresholds])]
     return RuleSet(
         rules,
-        skipped,
-        tuple(errors),
-        tuple(warnings),
-        files=tuple(files),
+        skipped=(*(rule for rule in in_force if isinstance(rule, Skipped)), *duplicates),
+        errors=(*bad_classes, *limits.errors, *bad_rules),
+        config_warnings=(*unused, *(config.warnings if config else ()), *limits.warnings),
+        rule_warnings=(*_flaws(in_force, duplicates), *unknown_classes),
+        traffic=traffic,
+        files=tuple(dict.fromkeys(read)),
         _in_force=tuple(in_force),
     )
+
+
+def _variables(
+    lines: Iterable[tuple[Location, str]], configured: Mapping[str, str], given: Mapping[str, str]
+) -> Variables:
+    values = {found[1]: found[2] for _, text in lines if (found := _DEFINITION.match(text))}
+    values |= configured
+    # The stock files spell out this default, which gives way when HOME_NET is any.
+    if values.get("EXTERNAL_NET", "").strip("[] ") == DEFAULTS["EXTERNAL_NET"]:
+        del values["EXTERNAL_NET"]
+    known = Variables({**values, **given})
+    for name, value in given.items():
+        known.check(name, value)
+    return known
 
 
 def _parse(
@@ -128,22 +156,19 @@ def _without_duplicates(rules: Iterable[AnyRule]) -> tuple[list[AnyRule], list[S
     return list(kept.values()), duplicates
 
 
-def _classes(files: Sequence[Path], given: Path | None) -> dict[str, config.Class]:
+def _classes_beside(files: Iterable[Path]) -> list[Path]:
     beside = dict.fromkeys(file.parent / "classification.config" for file in files)
-    classes = dict(DEFAULT_CLASSES)
-    for path in [given] if given else filter(Path.is_file, beside):
-        classes |= config.read_classes(path)
-    return classes
+    return [path for path in beside if path.is_file()]
 
 
-def _classify(rules: Iterable[Rule], classes: Mapping[str, config.Class]) -> list[MobiusError]:
-    unknown: dict[str, Location] = {}
-    for rule in rules:
-        found = classes.get(rule.classtype, UNKNOWN_CLASS)
-        if rule.classtype:
-            rule.category = found.description
-            if found is UNKNOWN_CLASS:
-                unknown.setdefault(rule.classtype, rule.location)
-        if rule.priority is None:
-            rule.priority = found.priority
-    return [MobiusError(f"unknown classtype {shown(name)}", at) for name, at in unknown.items()]
+def _flaws(in_force: Sequence[AnyRule], duplicates: Iterable[Skipped]) -> Iterator[MobiusError]:
+    for old in duplicates:
+        yield MobiusError(f"sid {old.sid}: {old.reason}", old.location)
+    yield from flowbits.warnings(in_force)
+    for rule in in_force:
+        if isinstance(rule, Skipped) and rule.text[:4].lower() == "pass":
+            message = f"sid {rule.sid} is not evaluated, so it passes nothing"
+            yield MobiusError(message, rule.location)
+        if isinstance(rule, Rule) and not any(scope.protocols for scope in rule.scopes):
+            message = f"sid {rule.sid} can never match: its protocol lacks what it tests"
+            yield MobiusError(message, rule.location)

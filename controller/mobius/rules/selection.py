@@ -110,7 +110,9 @@ def _end_of_read(test: ByteExtract | ByteJump, base: int | None) -> int | None:
 
 
 def _is_whole(rule: Rule, scope: Scope) -> bool:
-    if rule.field_tests or rule.flowbits or rule.thresholds or rule.suppressions:
+    if rule.field_tests or rule.flowbits:
+        return False
+    if rule.thresholds or rule.rate_filters or rule.suppressions:
         return False
     has_ports = (scope.source_ports, scope.destination_ports) != (ANY_PORT, ANY_PORT)
     if has_ports and ranges.contains(scope.protocols, SCTP):

@@ -9,6 +9,10 @@ from mobius.errors import Location, MobiusError, printable
 MAX_LINE = 1_000_000  # characters, continued lines together
 
 
+class BadLineError(MobiusError):
+    """A line of a threshold.config or classification.config that is left out."""
+
+
 def rule_files(paths: Sequence[Path]) -> list[Path]:
     """The files that `paths` name, each once. A folder stands for its *.rules files."""
     files: dict[Path, Path] = {}

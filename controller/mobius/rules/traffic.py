@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+MAX_TUNNEL_PORTS = 4  # of each kind, as in Suricata
+
 
 @dataclass(frozen=True, slots=True)
 class TrafficSettings:

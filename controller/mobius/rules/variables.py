@@ -1,11 +1,12 @@
 """Address and port expressions, and the variables in them."""
 
+import difflib
 import re
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from mobius.errors import MobiusError
+from mobius.errors import MobiusError, printable
 from mobius.rules import ranges
 from mobius.rules.syntax import U16, integer, shown
 from mobius.rules.trigger import ANY_PORT, Addresses, Ranges
@@ -51,7 +52,7 @@ class _Selection(NamedTuple):
 
 
 class _Expressions:
-    """Evaluates one kind of expression, each text once."""
+    """Evaluates one kind of expression, each text once. `everything` has a range a family."""
 
     def __init__(
         self, values: Mapping[str, str], everything: Ranges, item: Callable[[str], tuple[int, int]]
@@ -64,15 +65,28 @@ class _Expressions:
 
     def evaluate(self, text: str) -> tuple[Ranges, bool]:
         if text not in self._results:
-            named, excluded, has_negation = self._list(text, 0)
-            result = ranges.subtract(named or self._everything, excluded)
+            selection = self._list(text, 0)
+            result = self._resolve(selection)
             if not result:
                 hint = ""
                 if "$EXTERNAL_NET" in text:
                     hint = "; when HOME_NET is any, set EXTERNAL_NET to any too"
                 raise MobiusError(f"{shown(text)} excludes everything{hint}")
-            self._results[text] = result, has_negation
+            self._results[text] = result, selection.has_negation
         return self._results[text]
+
+    def is_empty(self, text: str) -> bool:
+        return not self._resolve(self._list(text, 0))
+
+    def _resolve(self, selection: _Selection) -> Ranges:
+        named, excluded, _ = selection
+        # An exclusion implies the rest of its own family, unless some of that family is named.
+        implied = [
+            family
+            for family in self._everything
+            if ranges.intersect(excluded, (family,)) and not ranges.intersect(named, (family,))
+        ]
+        return ranges.subtract(ranges.union([*named, *implied]), excluded)
 
     def _list(self, text: str, depth: int) -> _Selection:
         if text not in self._selections:
@@ -96,10 +110,10 @@ class _Expressions:
         if depth > MAX_NESTING:
             raise MobiusError(f"lists and variables may nest at most {MAX_NESTING} deep")
         if item.startswith("!"):
-            named, excluded, _ = self._one(item[1:].lstrip(), depth + 1)
-            if not named:
-                return _Selection(excluded, (), True)
-            return _Selection((), ranges.subtract(named, excluded), True)
+            inner = self._one(item[1:].lstrip(), depth + 1)
+            if not inner.named and self._everything == ANY_PORT:
+                return _Selection(inner.excluded, (), True)  # for ports alone, two negations cancel
+            return _Selection((), self._resolve(inner), True)
         if item.startswith("[") and item.endswith("]"):
             return self._list(item[1:-1], depth)
         if item.startswith("$"):
@@ -169,12 +183,17 @@ class Variables:
         depths: dict[str, int] = {}
         for name in values:
             _check_nesting(values, [name], depths)
+        self._values = values
+        self._texts: set[str] = set()
+        if "EXTERNAL_NET" not in given and _nothing_is_outside(values):
+            values = values | {"EXTERNAL_NET": "any"}
         self._addresses = _Expressions(values, _ALL_ADDRESSES, _address_range)
         self._ports = _Expressions(values, ANY_PORT, _port_range)
         self._families: dict[str, Addresses] = {}
 
     def addresses(self, text: str) -> Addresses:
         if text not in self._families:
+            self._texts.add(text)
             found, _ = self._addresses.evaluate(text)
             self._families[text] = Addresses(
                 tuple(pair for pair in found if pair[0] < _V6),
@@ -186,7 +205,22 @@ class Variables:
         return self._addresses.evaluate(text)[1]
 
     def ports(self, text: str) -> Ranges:
+        self._texts.add(text)
         return self._ports.evaluate(text)[0]
+
+    def unused(self, names: Iterable[str], texts: Iterable[str]) -> Iterator[MobiusError]:
+        """A warning for each name that neither `texts` nor any expression so far leads to."""
+        used: set[str] = set()
+        waiting = [*self._texts, *texts]
+        while waiting:
+            found = set(_REFERENCE.findall(waiting.pop())) - used
+            used |= found
+            waiting += (self._values.get(name, "") for name in found)
+        for name in names:
+            if name not in used:
+                similar = difflib.get_close_matches(name[:40].upper(), sorted(used), 1, 0.8)
+                hint = f"; did you mean {similar[0]}?" if similar and name not in DEFAULTS else ""
+                yield MobiusError(f"nothing uses the variable {shown(name)}{hint}")
 
     def check(self, name: str, value: str) -> None:
         """Refuse a value that is neither addresses nor ports, even if no rule uses it."""
@@ -199,11 +233,18 @@ class Variables:
             raise MobiusError(f"variable {shown(name)}: {error.message}") from None
 
 
+def _nothing_is_outside(values: Mapping[str, str]) -> bool:
+    try:
+        return _Expressions(values, _ALL_ADDRESSES, _address_range).is_empty("!$HOME_NET")
+    except MobiusError:
+        return False  # the rules that use HOME_NET report it
+
+
 def _check_nesting(values: Mapping[str, str], path: list[str], depths: dict[str, int]) -> int:
     name = path[-1]
     if name in path[:-1]:
         loop = " -> ".join(path[path.index(name) :])
-        raise MobiusError(f"variables refer to each other: {loop}")
+        raise MobiusError(f"variables refer to each other: {printable(loop)}")
     if name not in depths and len(path) <= MAX_NESTING:
         used = _REFERENCE.findall(values.get(name, ""))
         below = (_check_nesting(values, [*path, other], depths) for other in used)
