@@ -1,8 +1,12 @@
+import ipaddress
 import random
+
+import pytest
 
 from mobius import OUT, Match, Policy
 from mobius.compiler.classifier import shadowed
 from mobius.compiler.program import compile_policy
+from support.commands import save
 
 
 def acl(*matches):
@@ -35,3 +39,46 @@ def test_wide_rules_are_not_copied_under_every_narrow_one():
 def test_a_port_range_is_one_entry():
     match = Match(source="10.0.0.1", source_port="1-65534", destination_port="1025-50000")
     assert compile_policy(acl(match)).classifier.level_sizes()["tests"] == 1
+
+
+def crossing(rng, site, lengths, count):
+    """Rules of source, destination and port: half from a host to a network, half the other way."""
+    site = ipaddress.ip_network(site)
+
+    def network(length):
+        return ipaddress.ip_network((site[rng.randrange(site.num_addresses)], length), False)
+
+    pairs = [(network(site.max_prefixlen), network(rng.choice(lengths))) for _ in range(count)]
+    return [(*pair[:: rng.choice([1, -1])], rng.randrange(1, 500)) for pair in pairs]
+
+
+@pytest.mark.parametrize(
+    ("site", "lengths"),
+    [
+        ("10.0.0.0/16", [16]),
+        ("10.0.0.0/22", [24]),
+        ("10.0.0.0/12", range(32)),
+        ("2001:db8::/46", [48]),
+        ("2001:db8::/48", range(17, 128)),
+    ],
+)
+def test_hosts_and_networks_that_cross_fit_and_classify_exactly(mobius, tmp_path, site, lengths):
+    rng = random.Random(1)
+    rules = crossing(rng, site, lengths, 5000)
+    lines = (
+        f"- {{source: '{source}', destination: '{destination}', destination_port: {port}}}\n"
+        for source, destination, port in rules
+    )
+    acl = save(tmp_path / "acl.yaml", "version: 1\nacl:\n" + "".join(lines))
+    headers = [
+        (source[rng.choice([0, -1])], destination[rng.choice([0, -1])], port + rng.randrange(2))
+        for source, destination, port in rng.sample(rules, 300)
+    ]
+    trace = save(tmp_path / "trace", "".join(f"{s} {d} 1 {port} 6\n" for s, d, port in headers))
+    expected = [
+        next((n for n, r in enumerate(rules, 1) if r[2] == port and s in r[0] and d in r[1]), 0)
+        for s, d, port in headers
+    ]
+    result = mobius("classify", "--acl", acl, "--trace", trace)
+    assert (result.err, list(map(int, result.out.split()))) == ("", expected)
+    assert len(set(expected)) > 100

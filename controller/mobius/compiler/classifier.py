@@ -2,17 +2,18 @@
 
 A longest-prefix lookup cannot back up, so each prefix also holds the rules of the prefixes above
 it. That copying explodes when wide rules sit above many narrow ones, so the rules are first split
-four ways by which of their addresses are wide. Equal lists and equal subtrees are stored once.
+four ways that keep the two apart. Equal lists and equal subtrees are stored once.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from mobius.compiler.entries import Entry, Key, entry
 from mobius.compiler.profile import Profile
 from mobius.compiler.tna.acl import flat_entries
+from mobius.compiler.ways import Pair, Prefixes, by_width, choices
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.policy.match import Prefix, TransportTest
@@ -20,9 +21,6 @@ from mobius.policy.model import AclRule
 
 LEVELS = ("sources", "destinations", "tests")
 MAX_COMBINATIONS = 500_000
-_WIDE = {False: 8, True: 16}  # the longest wide prefix, for IPv4 and IPv6
-
-T = TypeVar("T")
 
 
 class _Node(NamedTuple):
@@ -30,20 +28,7 @@ class _Node(NamedTuple):
     test: TransportTest
 
 
-class _Prefixes(Generic[T]):
-    def __init__(self, values: Mapping[Prefix, T]) -> None:
-        self.values = values
-        self.lengths = sorted({prefix.length for prefix in values})
-
-    def covering(self, prefix: Prefix) -> Iterator[T]:
-        for length in self.lengths:
-            if length > prefix.length:
-                return
-            if (value := self.values.get(prefix.shortened(length))) is not None:
-                yield value
-
-
-_Tree = defaultdict[Prefix, defaultdict[Prefix, list[_Node]]]
+_Tree = defaultdict[Prefix, dict[Prefix, list[_Node]]]
 
 
 @dataclass(frozen=True)
@@ -65,9 +50,25 @@ def compile_acl(
     answers = [{"rule": number, **answer(rule)} for number, rule in enumerate(rules, 1)]
     if profile.tna:
         return Classifier(list(flat_entries(rules, answers, profile.capacities)), 0, 0)
+    nodes = _nodes(rules)
+    refusals = []
+    for ways in choices({pair: len(tests) for pair, tests in nodes.items()}):
+        try:
+            return _build(_split(nodes, ways), rules, answers, profile)
+        except MobiusError as error:
+            refusals.append(MobiusError(error.message, error.location))  # frees the entries
+    raise refusals[0]
+
+
+def _build(
+    trees: Mapping[int, _Tree],
+    rules: Sequence[AclRule],
+    answers: list[dict[str, int]],
+    profile: Profile,
+) -> Classifier:
     entries: list[Entry] = []
     ways = longest = 0
-    for number, tree in sorted(_split(rules).items()):
+    for number, tree in sorted(trees.items()):
         way = _Way(f"way{number}", rules, answers, profile)
         way.build(tree)
         entries += way.entries
@@ -81,32 +82,40 @@ def shadowed(rules: Sequence[AclRule]) -> dict[int, int]:
 
     It finds a rule whose every combination lies inside one combination of an earlier rule.
     """
+    by_pair = _nodes(rules)
     trees = [
-        _Prefixes({source: _Prefixes(under) for source, under in tree.items()})
-        for tree in _split(rules).values()
+        Prefixes({source: Prefixes(under) for source, under in tree.items()})
+        for tree in _split(by_pair, by_width(by_pair)).values()
     ]
     hidden = {}
     for number, rule in enumerate(rules, 1):
         hider = 0
         for source, destination in rule.condition.address_pairs():
-            earlier = [
-                node
+            wider = [
+                nodes
                 for tree in trees
                 for under in tree.covering(source)
                 for nodes in under.covering(destination)
-                for node in nodes
-                if node.rule < number
             ]
-            hiders = [
-                min((node.rule for node in earlier if node.test.covers(test)), default=0)
-                for test in rule.condition.transport_tests()
-            ]
+            hiders = [_hider(wider, number, test) for test in rule.condition.transport_tests()]
             if not all(hiders):
                 break
             hider = max(hider, *hiders)
         else:
             hidden[number] = hider
     return hidden
+
+
+def _hider(lists: Iterable[list[_Node]], number: int, test: TransportTest) -> int:
+    """The first rule before `number` that covers `test`, or 0. Each list is in the rules' order."""
+    first = number
+    for nodes in lists:
+        for node in nodes:
+            if node.rule >= first:
+                break
+            if node.test.covers(test):
+                first = node.rule
+    return first if first < number else 0
 
 
 def transport_keys(test: TransportTest) -> dict[str, Key]:
@@ -139,14 +148,19 @@ def _check(rules: Sequence[AclRule], most: int) -> None:
         raise MobiusError(problem, rule.location)
 
 
-def _split(rules: Sequence[AclRule]) -> dict[int, _Tree]:
-    trees: dict[int, _Tree] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+def _nodes(rules: Sequence[AclRule]) -> dict[Pair, list[_Node]]:
+    by_pair: defaultdict[Pair, list[_Node]] = defaultdict(list)
     for number, rule in enumerate(rules, 1):
         nodes = [_Node(number, test) for test in rule.condition.transport_tests()]
         for source, destination in rule.condition.address_pairs():
-            wide = _WIDE[source.ipv6]
-            way = 2 * (source.length <= wide) + (destination.length <= wide)
-            trees[way][source][destination] += nodes
+            by_pair[Pair(source, destination)] += nodes
+    return by_pair
+
+
+def _split(nodes: Mapping[Pair, list[_Node]], ways: Mapping[Pair, int]) -> dict[int, _Tree]:
+    trees: dict[int, _Tree] = defaultdict(lambda: defaultdict(dict))
+    for pair, way in ways.items():
+        trees[way][pair.source][pair.destination] = nodes[pair]
     return trees
 
 
@@ -178,7 +192,7 @@ class _Way:
         self.subtrees: dict[frozenset[tuple[Prefix, int]], int] = {}
 
     def build(self, tree: _Tree) -> None:
-        sources = _Prefixes(tree)
+        sources = Prefixes(tree)
         for source, own in tree.items():
             self.rule = next(iter(own.values()))[0].rule
             inherited: defaultdict[Prefix, list[_Node]] = defaultdict(list)
@@ -189,7 +203,7 @@ class _Way:
             self.add("sources", match, "under_source", node=self.subtree(inherited))
 
     def subtree(self, under: Mapping[Prefix, list[_Node]]) -> int:
-        destinations = _Prefixes(under)
+        destinations = Prefixes(under)
         lists = frozenset(
             (prefix, self.test_list(n for nodes in destinations.covering(prefix) for n in nodes))
             for prefix in under
