@@ -1,5 +1,6 @@
 """A suricata.yaml as one tree of settings, put together as Suricata does it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ MAX_BYTES = 16 << 20
 MAX_DEPTH = 64  # through includes and aliases too
 MAX_SETTINGS = 200_000  # counting each use of an anchor or an include
 MAX_CHARACTERS = 4 * MAX_BYTES  # likewise
+_NEEDS_QUOTES = "a value with '!' needs quotes"
 
 
 @dataclass(slots=True)
@@ -157,14 +159,35 @@ def _compose(path: Path) -> Any:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise MobiusError(f"{name}: a suricata.yaml may be at most {MAX_BYTES >> 20} MB")
-        return yaml.compose(data, yaml.BaseLoader)
+        _check(data, name)
+        return yaml.compose(data, yaml.CBaseLoader)  # libyaml, which Suricata reads it with
     except OSError as error:
         raise unreadable(path, error) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise MobiusError(printable(f"not YAML: {error.problem}"), Location(name, line)) from None
+        problem = _cause(b"".join(data.splitlines()[line - 1 : line])) or error.problem
+        raise MobiusError(printable(f"not YAML: {problem}"), Location(name, line)) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise MobiusError(f"not UTF-8 text: {error.reason}", Location(name, line)) from None
-    except RecursionError:
-        raise MobiusError(f"{name}: nested more than {MAX_DEPTH} deep") from None
+
+
+def _cause(line: bytes) -> str | None:
+    """The usual reasons why a line is not YAML, for which the parser has obscure words."""
+    if line.lstrip(b" ").startswith(b"\t"):
+        return "it allows no tabs for indentation"
+    return _NEEDS_QUOTES if re.match(rb"[^\"'#]*!", line) else None
+
+
+def _check(data: bytes, name: str) -> None:
+    """Refuses what would overflow the composer's stack, and a negation that it would drop."""
+    depth = 0
+    event: Any
+    for event in yaml.parse(data, yaml.CBaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        location = Location(name, event.start_mark.line + 1)
+        if depth > MAX_DEPTH:
+            raise MobiusError(f"nested more than {MAX_DEPTH} deep", location)
+        if getattr(event, "tag", None) == "!":
+            raise MobiusError(_NEEDS_QUOTES, location)
