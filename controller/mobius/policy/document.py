@@ -13,16 +13,25 @@ import yaml
 
 from mobius.errors import Location, MobiusError
 
+# Both count each use of an anchor.
 MAX_DEPTH = 32
-MAX_VALUES = 5_000_000  # counting each use of an anchor
+MAX_VALUES = 5_000_000
+_CHARACTERS_A_VALUE = 64  # a longer text counts as several
 
 
 class _Mapping(dict[str, Any]):
     lines: dict[Any, int]
+    height: int
 
 
 class _Sequence(list[Any]):
     lines: dict[Any, int]
+    height: int
+
+
+def _height(value: Any) -> int:
+    """How deep its items nest."""
+    return getattr(value, "height", 0)
 
 
 class Plain(str):
@@ -71,11 +80,9 @@ class _Builder:
             if event.anchor not in self.anchors:
                 raise self.refuse(f"no anchor is named '{event.anchor}'", event)
             value, size = self.anchors[event.anchor]
-            self.count(size, event)
+            self.count(size, depth + _height(value), event)
             return value
-        self.count(1, event)
-        if depth > MAX_DEPTH:
-            raise self.refuse(f"nested more than {MAX_DEPTH} deep", event)
+        self.count(1 + len(getattr(event, "value", "")) // _CHARACTERS_A_VALUE, depth, event)
         if event.tag:
             raise self.refuse(f"YAML reads '{event.tag}' as a tag; put the value in quotes", event)
         if isinstance(event, yaml.ScalarEvent):
@@ -88,7 +95,9 @@ class _Builder:
             self.anchors[event.anchor] = value, self.values - before
         return value
 
-    def count(self, values: int, event: Any) -> None:
+    def count(self, values: int, depth: int, event: Any) -> None:
+        if depth > MAX_DEPTH:
+            raise self.refuse(f"nested more than {MAX_DEPTH} deep", event)
         self.values += values
         if self.values > MAX_VALUES:
             raise self.refuse(f"more than {MAX_VALUES:,} values", event)
@@ -99,6 +108,7 @@ class _Builder:
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             items.lines[len(items)] = event.start_mark.line + 1
             items.append(self.node(event, depth + 1))
+        items.height = 1 + max(map(_height, items), default=-1)
         return items
 
     def mapping(self, depth: int) -> _Mapping:
@@ -121,6 +131,7 @@ class _Builder:
                 for key, value in base.items():
                     items.setdefault(key, value)
                     items.lines.setdefault(key, base.lines[key])
+        items.height = 1 + max(map(_height, items.values()), default=-1)
         return items
 
 

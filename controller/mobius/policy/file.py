@@ -13,7 +13,7 @@ from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
 from mobius.policy import document, model, schema, settings
 from mobius.policy.document import Document
-from mobius.policy.match import Match
+from mobius.policy.match import Condition, condition
 from mobius.policy.model import Definition, Next, Policy, Verdict
 
 MAX_BYTES = 64 << 20
@@ -62,17 +62,18 @@ def define(source: Document, folder: Path) -> Definition:
     for index, rule in enumerate(spec.acl):
         first = _ACTIONS.get(rule.action) or resolve(rule.policy or "out", "acl", index, "policy")
         with _at(source.locate(["acl", index])) as location:
-            condition = _match(rule)._condition
+            parsed = _condition(rule)
         definition.acl.append(
             model.AclRule(
-                condition, first, location, rule.name, rule.service, rule.plugin, rule.priority
+                parsed, first, location, rule.name, rule.service, rule.plugin, rule.priority
             )
         )
+    groups: dict[tuple[int, bool], model.PatternGroup] = {}
     for name, policy in spec.policies.items():
         on_match = resolve(policy.match, "policies", name, "match")
         on_mismatch = resolve(policy.mismatch, "policies", name, "mismatch")
         with _at(source.locate(["policies", name])) as location:
-            test = model.as_test(_test(policy))
+            test = _test(policy, groups)
         definition.memory[ids[name]] = model.MemoryCell(name, test, on_match, on_mismatch, location)
     return definition
 
@@ -91,11 +92,14 @@ def _validate(source: Document) -> schema.PolicyFile:
         message = f"a policy file starts with `version: {schema.FORMAT_VERSION}`"
         raise MobiusError(message, source.locate([]))
     if top["version"] != str(schema.FORMAT_VERSION):
-        message = f"this Mobius reads format version {schema.FORMAT_VERSION}, not {top['version']}"
+        given = top["version"][:40] if isinstance(top["version"], str) else "a list or a mapping"
+        message = f"this Mobius reads format version {schema.FORMAT_VERSION}, not {given}"
         raise MobiusError(message, source.locate(["version"]))
     try:
         # A section with nothing under it is as good as none.
-        return schema.PolicyFile.model_validate({k: v for k, v in top.items() if v != ""})
+        return schema.PolicyFile.model_validate(
+            {k: v for k, v in top.items() if v != ""}, context={}
+        )
     except ValidationError as error:
         # A union reports once for each alternative; the one that got furthest is the one meant.
         faults = error.errors()
@@ -160,22 +164,31 @@ def _settings(spec: schema.PolicyFile, folder: Path) -> settings.Settings:
     return settings.Settings(**values)
 
 
-def _match(spec: schema.MatchSpec) -> Match:
-    return Match(**{name: getattr(spec, name, "any") for name in schema.HeaderSpec.model_fields})
+def _condition(spec: schema.MatchSpec) -> Condition:
+    flags = spec.tcp_flags if isinstance(spec, schema.HeaderSpec) else (0, 0)
+    return condition(
+        spec.source, spec.destination, spec.protocol, spec.source_port, spec.destination_port, flags
+    )
 
 
-def _test(spec: schema.PolicySpec) -> list[Match] | model.Patterns | model.NthPacket:
+def _test(
+    spec: schema.PolicySpec, groups: dict[tuple[int, bool], model.PatternGroup]
+) -> model.HeaderTest | model.PatternGroup | model.NthPacket:
+    """`groups` are those made so far, for the policies that share a list through an anchor."""
     if spec.nth_packet is not None:
         return model.NthPacket(spec.nth_packet)
     if spec.headers is not None:
-        return [_match(header) for header in spec.headers]
-    return model.Patterns(
-        model.Pattern(
-            bytes.fromhex(pattern.hex) if pattern.hex else (pattern.text or "").encode(),
-            spec.nocase if pattern.nocase is None else pattern.nocase,
+        return model.HeaderTest(tuple(map(_condition, spec.headers)))
+    if (key := (id(spec.patterns), spec.nocase)) not in groups:
+        patterns = (
+            model.Pattern(
+                bytes.fromhex(pattern.hex) if pattern.hex else (pattern.text or "").encode(),
+                spec.nocase if pattern.nocase is None else pattern.nocase,
+            )
+            for pattern in spec.patterns or ()
         )
-        for pattern in spec.patterns or ()
-    )
+        groups[key] = model.PatternGroup(tuple(patterns))
+    return groups[key]
 
 
 def _rule_sources(spec: schema.RulesSpec, folder: Path) -> model.RuleSources:

@@ -39,7 +39,7 @@ EVERY_PORT = ((0, 65535),)
 def _words(values: Values) -> list[str] | None:
     """The values one by one, or None if they include `any`."""
     items = [values] if isinstance(values, str | int) else values
-    text = re.sub(r"\s*-\s*|\s+:\s+", "-", ",".join(map(str, items))).lower()
+    text = re.sub(r"\s*-\s*|\s+:\s+", "-", ",".join(dict.fromkeys(map(str, items)))).lower()
     words = text.replace(",", " ").split()
     if not words:
         raise MobiusError("an empty list matches nothing; write `any` to match everything")
@@ -167,6 +167,28 @@ class Condition:
         return pairs * len(self.protocols) * len(self.source_ports) * len(self.destination_ports)
 
 
+def condition(
+    sources: tuple[Prefix, ...],
+    destinations: tuple[Prefix, ...],
+    protocols: tuple[tuple[int, int], ...],
+    source_ports: tuple[tuple[int, int], ...],
+    destination_ports: tuple[tuple[int, int], ...],
+    tcp_flags: tuple[int, int],
+) -> Condition:
+    """Refuses fields that contradict each other."""
+    if tcp_flags[1]:
+        if not {(0, 0), (6, 255)} & set(protocols):
+            raise MobiusError("TCP flags are given, but the protocol is not tcp")
+        protocols = ((6, 255),)
+    if {prefix.ipv6 for prefix in sources}.isdisjoint(prefix.ipv6 for prefix in destinations):
+        raise MobiusError("one of source and destination is IPv4 and the other IPv6")
+    if (source_ports, destination_ports) != (EVERY_PORT, EVERY_PORT):
+        for number, mask in protocols:
+            if mask and number not in _WITH_PORTS:
+                raise MobiusError(f"ports are given, but protocol {number} has none")
+    return Condition(sources, destinations, protocols, source_ports, destination_ports, tcp_flags)
+
+
 class Match:
     """A condition on an IP packet's outer headers. Every field that is given must hold.
 
@@ -183,22 +205,11 @@ class Match:
         destination_port: Values = "any",
         tcp_flags: Values = "any",
     ) -> None:
-        protocols, flags = parse_protocols(protocol), parse_tcp_flags(tcp_flags)
-        if flags[1]:
-            if not {(0, 0), (6, 255)} & set(protocols):
-                raise MobiusError("TCP flags are given, but the protocol is not tcp")
-            protocols = ((6, 255),)
-        self._condition = parsed = Condition(
+        self._condition = condition(
             parse_addresses(source),
             parse_addresses(destination),
-            protocols,
+            parse_protocols(protocol),
             parse_ports(source_port),
             parse_ports(destination_port),
-            flags,
+            parse_tcp_flags(tcp_flags),
         )
-        if not parsed.combinations:
-            raise MobiusError("one of source and destination is IPv4 and the other IPv6")
-        if (parsed.source_ports, parsed.destination_ports) != (EVERY_PORT, EVERY_PORT):
-            for number, mask in protocols:
-                if mask and number not in _WITH_PORTS:
-                    raise MobiusError(f"ports are given, but protocol {number} has none")

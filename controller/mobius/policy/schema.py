@@ -4,41 +4,64 @@ import json
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WrapValidator,
+    model_validator,
+)
 
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.policy import match
-from mobius.policy.settings import Model, Settings, as_list
+from mobius.policy.settings import ENTRY_BY_ENTRY, FAIL_FAST, Model, Settings, as_list
 
 FORMAT_VERSION = 1
 
 _Values = str | int | list[str | int]
 
 
-def _parsed_by(parse: Callable[[match.Values], object]) -> AfterValidator:
-    """Checks a field where it stands, so that the message names that field's line."""
+def _validate_once(value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+    """Each use of a YAML anchor is the same object. The context holds what became of it."""
+    known = {} if info.context is None else info.context
+    key = info.field_name, id(value)
+    if key not in known:
+        known[key] = value, validate(value)  # holding the value keeps its ID from being reused
+    return known[key][1]
 
-    def check(value: _Values) -> _Values:
+
+def _parsed_by(parse: Callable[[match.Values], object]) -> PlainValidator:
+    """Parses a field where it stands, so that the message names that field's line."""
+
+    def validate(value: Any) -> object:
+        if not all(isinstance(item, str | int) for item in as_list(value)):
+            raise ValueError("should be a value or a list of values")
         try:
-            parse(value)
+            return parse(value)
         except MobiusError as error:
             raise ValueError(error.message) from None
-        return value
 
-    return AfterValidator(check)
+    return PlainValidator(
+        lambda value, info: _validate_once(value, validate, info), json_schema_input_type=_Values
+    )
+
+
+_ANY = Field(default="any", validate_default=True)
+_Pairs = tuple[tuple[int, int], ...]
 
 
 class MatchSpec(Model):
-    source: Annotated[_Values, _parsed_by(match.parse_addresses)] = "any"
-    destination: Annotated[_Values, _parsed_by(match.parse_addresses)] = "any"
-    protocol: Annotated[_Values, _parsed_by(match.parse_protocols)] = "any"
-    source_port: Annotated[_Values, _parsed_by(match.parse_ports)] = "any"
-    destination_port: Annotated[_Values, _parsed_by(match.parse_ports)] = "any"
+    source: Annotated[tuple[match.Prefix, ...], _parsed_by(match.parse_addresses), _ANY]
+    destination: Annotated[tuple[match.Prefix, ...], _parsed_by(match.parse_addresses), _ANY]
+    protocol: Annotated[_Pairs, _parsed_by(match.parse_protocols), _ANY]
+    source_port: Annotated[_Pairs, _parsed_by(match.parse_ports), _ANY]
+    destination_port: Annotated[_Pairs, _parsed_by(match.parse_ports), _ANY]
 
 
 class HeaderSpec(MatchSpec):
-    tcp_flags: Annotated[_Values, _parsed_by(match.parse_tcp_flags)] = "any"
+    tcp_flags: Annotated[tuple[int, int], _parsed_by(match.parse_tcp_flags), _ANY]
 
 
 class AclSpec(MatchSpec):
@@ -80,10 +103,11 @@ class PluginTarget(Model):
     plugin: str
 
 
-_Patterns = list[
-    Annotated[PatternSpec, BeforeValidator(_as_pattern, json_schema_input_type=PatternSpec | str)]
+_Pattern = Annotated[
+    PatternSpec, BeforeValidator(_as_pattern, json_schema_input_type=PatternSpec | str)
 ]
-_Headers = list[HeaderSpec]
+_Patterns = Annotated[list[_Pattern], FAIL_FAST]
+_Headers = Annotated[list[HeaderSpec], FAIL_FAST]
 
 
 class PolicySpec(Model):
@@ -94,7 +118,9 @@ class PolicySpec(Model):
         _Headers | None, BeforeValidator(as_list, json_schema_input_type=_Headers | HeaderSpec)
     ] = None
     patterns: Annotated[
-        _Patterns | None, BeforeValidator(as_list, json_schema_input_type=_Patterns | str)
+        _Patterns | None,
+        BeforeValidator(as_list, json_schema_input_type=_Patterns | str),
+        WrapValidator(_validate_once),
     ] = None
     nocase: bool = False
     nth_packet: Annotated[int, Field(ge=1, lt=2**32)] | None = None
@@ -112,7 +138,7 @@ class RulesSpec(Model):
     """Signatures. Paths count from the policy file's folder."""
 
     files: Annotated[
-        list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)
+        list[str], FAIL_FAST, BeforeValidator(as_list, json_schema_input_type=list[str] | str)
     ] = []
     variables: dict[str, str] = {}
     suricata_config: str | None = None
@@ -126,8 +152,8 @@ class PolicyFile(Settings):
 
     version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)]
     start: str | PluginTarget = "out"
-    acl: list[AclSpec] = []
-    policies: dict[str, PolicySpec] = {}
+    acl: Annotated[list[AclSpec], FAIL_FAST] = []
+    policies: Annotated[dict[str, PolicySpec], ENTRY_BY_ENTRY] = {}
     rules: RulesSpec = RulesSpec()
 
 

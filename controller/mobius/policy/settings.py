@@ -2,9 +2,17 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WrapValidator,
+    model_validator,
+)
 
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
@@ -19,6 +27,17 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _entry_by_entry(value: Any, validate: Callable[[Any], Any]) -> Any:
+    if not isinstance(value, dict):
+        return validate(value)
+    return {k: v for entry in value.items() for k, v in validate(dict([entry])).items()}
+
+
+# These stop at the first fault of a list and of a mapping. Anchors can make millions of faults.
+FAIL_FAST = Field(fail_fast=True)
+ENTRY_BY_ENTRY = WrapValidator(_entry_by_entry)
+
+
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -26,7 +45,7 @@ class Model(BaseModel):
 class Ports(Model):
     """Where `out` leads."""
 
-    pairs: tuple[tuple[DataPort, DataPort], ...] = ((1, 2),)
+    pairs: Annotated[tuple[tuple[DataPort, DataPort], ...], FAIL_FAST] = ((1, 2),)
     static: dict[Mac, DataPort] = {}
 
     @model_validator(mode="after")
@@ -96,6 +115,7 @@ class Service(Model):
 
     cores: Annotated[
         tuple[Annotated[Core, BeforeValidator(_as_core, json_schema_input_type=_CoreInput)], ...],
+        FAIL_FAST,
         BeforeValidator(as_list),
     ] = (Core(port="cpu"),)
     mode: Literal["mirror", "flagged"] = "mirror"
@@ -137,7 +157,7 @@ class PluginUse(Model):
     use: str
     id: Annotated[int, Field(ge=1, le=65535)] | None = None
     options: dict[str, Any] = {}
-    next: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    next: Annotated[tuple[str, ...], FAIL_FAST, BeforeValidator(as_list)] = ()
 
 
 class Hardware(Model):
@@ -170,7 +190,7 @@ class Shedding(Model):
 class Settings(Model):
     ports: Ports = Ports()
     services: Annotated[dict[str, Service], Field(max_length=constants.SERVICES)] = {}
-    plugins: dict[str, PluginUse] = {}
+    plugins: Annotated[dict[str, PluginUse], ENTRY_BY_ENTRY] = {}
     plugin: str | None = None
     inline: bool = False
     uncertain: Literal["forward", "drop"] = "forward"
