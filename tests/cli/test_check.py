@@ -83,5 +83,20 @@ def test_a_name_stays_text_in_the_picture(mobius, tmp_path):
     assert "&lt;b&gt;\\N&quot;]" in (tmp_path / "p.svg").read_text()
 
 
+@pytest.mark.skipif(not shutil.which("dot"), reason="NOT RUN: needs Graphviz")
+def test_a_long_name_is_shortened_in_the_picture(mobius, tmp_path):
+    name = "x" * 20_000
+    text = f"version: 1\nacl: [name: {name}]\npolicies:\n  ? {name}\n  : {{nth_packet: 1}}"
+    assert mobius("check", "-c", save(tmp_path / "p.yaml", text), "--graph", "p.svg").status == 0
+    assert (tmp_path / "p.svg").read_text().count("x...x") == 2
+
+
+def test_a_failure_of_dot_is_one_line(mobius, tmp_path, monkeypatch):
+    save(tmp_path / "dot", "#!/bin/sh\necho 'Error: no room' >&2; exit 1").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    result = mobius("check", "-c", save(tmp_path / "p.yaml", "version: 1"), "--graph", "p.svg")
+    assert (result.status, result.err) == (1, "mobius: Graphviz's dot failed: Error: no room\n")
+
+
 def test_nothing_to_check_is_wrong_usage(mobius):
     assert mobius("check").status == 2

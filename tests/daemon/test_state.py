@@ -65,7 +65,11 @@ def test_version_1_is_read_and_written_back(folder, write_policy):
         ("[]", "it has no format version"),
         ('{"version": 2}', "reads format version 1, not 2"),
         ('{"version": 1, "drained": ["x"]}', "drained.0: 'x' is not a core"),
+        ('{"version": 1, "plugins": {"\\udcff": {"use": "capture"}}}', "the name is not UTF-8"),
+        ('{"version": 1, "last_rules": [{"name": ' + "[" * 500 + "]" * 500 + "}]}", "nested more"),
+        ("[" * 100_000, "not a state file"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_a_bad_state_file_is_named(folder, text, message):
     (folder / "state.json").write_text(text)
@@ -106,6 +110,9 @@ def test_a_socket_replaces_no_file(folder):
         ("ctl --socket {0}/none acl add action", "action needs a value"),
         ("ctl --socket {0}/none acl add source a source b", "source is given twice"),
         ("ctl --socket {0}/none plugin load capture option keep", "is not NAME=VALUE"),
+        ("ctl --socket {0}/none plugin load a\udcff use capture", "'a\\xff' is not UTF-8"),
+        ("ctl --socket {0}/none policy add a\udcff nth_packet 1", "'a\\xff' is not UTF-8"),
+        ("ctl --socket {0}/none acl add name a\udcff", "'a\\xff' is not UTF-8"),
         ("ctl --socket {0}/none shunt tcp ::1 10.0.0.1:1", "is not ADDRESS:PORT"),
         ("serve --socket {0}/none --switch unix:{0}/none", "give a policy"),
         ("serve --socket {0}/none -c {0}/none --switch no-port", "is not [DEVICE@]HOST:PORT"),

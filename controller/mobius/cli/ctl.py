@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -23,6 +23,8 @@ ctl.add_typer(policy, name="policy", help="The policies that chains are made of.
 ctl.add_typer(plugin, name="plugin", help="The plugins, in the controller and in every worker.")
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+T = TypeVar("T")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
 Name = Annotated[str, typer.Argument(metavar="NAME")]
@@ -60,7 +62,7 @@ def _run(
         say(show(result))
 
 
-def _parsed(parse: Callable[..., words.Item], *given: Any) -> words.Item:
+def _parsed(parse: Callable[..., T], *given: Any) -> T:
     try:
         return parse(*given)
     except ValueError as error:
@@ -105,7 +107,7 @@ def add_policy(
     context: typer.Context, name: Name, given: PolicyWords, as_json: Json = False
 ) -> None:
     """Add a policy. Packets reach it once a rule or another policy names it."""
-    item = _parsed(words.policy, given)
+    name, item = _parsed(words.checked, name), _parsed(words.policy, given)
     _run(context, as_json, "set_policy", name=name, policy=item, replace=False)
 
 
@@ -114,7 +116,7 @@ def replace_policy(
     context: typer.Context, name: Name, given: PolicyWords, as_json: Json = False
 ) -> None:
     """Put a policy in the place of the one of that name."""
-    item = _parsed(words.policy, given)
+    name, item = _parsed(words.checked, name), _parsed(words.policy, given)
     _run(context, as_json, "set_policy", name=name, policy=item, replace=True)
 
 

@@ -1,5 +1,6 @@
 """The words of `mobius ctl`: keys of the policy file, each followed by its value."""
 
+import os
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,15 @@ PLUGIN_KEYS = ("use", "id", "next", "option")
 _REPEATED = ("pattern", "hex", "next", "option")
 
 
+def checked(word: str) -> str:
+    """Bytes that are not UTF-8 can stand in an argument, but not in a policy."""
+    try:
+        word.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"{os.fsencode(word)!r} is not UTF-8".removeprefix("b")) from None
+    return word
+
+
 def _pairs(words: Sequence[str], keys: Collection[str]) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     remaining = iter(words)
@@ -28,7 +38,7 @@ def _pairs(words: Sequence[str], keys: Collection[str]) -> list[tuple[str, str]]
             raise ValueError(f"{key} is given twice")
         if (value := next(remaining, None)) is None:
             raise ValueError(f"{key} needs a value")
-        pairs.append((key, value))
+        pairs.append((key, checked(value)))
     return pairs
 
 
@@ -51,7 +61,7 @@ def policy(words: Sequence[str]) -> Item:
 
 
 def plugin(name: str, words: Sequence[str]) -> Item:
-    item: Item = {"use": name}
+    item: Item = {"use": checked(name)}
     for key, value in _pairs(words, PLUGIN_KEYS):
         if key == "next":
             item.setdefault("next", []).append(value)

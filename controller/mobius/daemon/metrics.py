@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
 from prometheus_client.registry import Collector
 
-from mobius.errors import MobiusError
+from mobius.errors import MobiusError, printable
 
 _LOOPBACK = "127.0.0.1"
 
@@ -115,7 +115,8 @@ class _Statistics(Collector):
         }
         for name, labels, value in _samples(self._read()):
             suffix = "_total" if name in _COUNTERS else ""
-            families[name].add_sample(f"mobius_{name}{suffix}", labels, value)
+            shown = {label: printable(text) for label, text in labels.items()}
+            families[name].add_sample(f"mobius_{name}{suffix}", shown, value)
         return list(families.values())
 
 

@@ -9,9 +9,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from mobius.errors import MobiusError
+from mobius.policy.document import MAX_DEPTH
 from mobius.policy.settings import Core, Model
 
 FORMAT_VERSION = 1
+_MAX_DEPTH = MAX_DEPTH + 2  # an item, under its section and its name
+_SCALARS = str, int, float, type(None)
 
 Item = dict[str, Any]
 """A classifier rule, a policy or a plugin, with the keys of the policy file."""
@@ -24,8 +27,17 @@ def _core(text: str) -> str:
         raise ValueError(error.message) from None
 
 
+def _name(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError("the name is not UTF-8") from None
+    return text
+
+
 _Address = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
 _Core = Annotated[str, AfterValidator(_core)]
+_Name = Annotated[str, AfterValidator(_name)]
 _Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -55,7 +67,7 @@ class State(Model):
     last_rules: tuple[Item, ...] = ()
     deleted_rules: tuple[Item, ...] = ()  # by content, which outlasts edits around them
     policies: dict[str, Item | None] = Field(default_factory=dict)  # None deletes the file's
-    plugins: dict[str, Item | None] = Field(default_factory=dict)
+    plugins: dict[_Name, Item | None] = Field(default_factory=dict)
     drained: tuple[_Core, ...] = ()
     shunted: tuple[Flow, ...] = ()
 
@@ -73,6 +85,14 @@ def explain(error: ValidationError) -> str:
     return ": ".join(filter(None, [".".join(map(str, fault["loc"])), message]))
 
 
+def _is_too_deep(stored: Any) -> bool:
+    level = [stored]
+    for _ in range(_MAX_DEPTH + 1):
+        holders = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for each in holders if not isinstance(each, _SCALARS) for item in each]
+    return bool(level)
+
+
 def read_state(path: Path) -> State:
     try:
         stored = json.loads(path.read_bytes())
@@ -82,6 +102,8 @@ def read_state(path: Path) -> State:
         raise MobiusError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise MobiusError(f"{path}: not a state file: {error}") from None
+    if _is_too_deep(stored):
+        raise MobiusError(f"{path}: not a state file: nested more than {_MAX_DEPTH} deep")
     if not isinstance(stored, dict) or "version" not in stored:
         raise MobiusError(f"{path}: not a state file: it has no format version")
     if stored["version"] != FORMAT_VERSION:

@@ -13,6 +13,7 @@ from mobius.errors import MobiusError, printable
 _FORMATS = ("svg", "png", "pdf")
 _SOURCE_FORMATS = ("dot", "gv")
 _MOST_DRAWN = 2000
+_LONGEST_LINE = 80  # dot refuses a very long label, and nobody could read it
 
 
 def draw(program: Program, path: Path) -> None:
@@ -30,10 +31,19 @@ def draw(program: Program, path: Path) -> None:
         raise MobiusError(
             "Graphviz's dot is not on PATH; install it or write a .dot file"
         ) from None
+    except graphviz.CalledProcessError as error:
+        said = (error.stderr or b"").decode(errors="replace").strip().partition("\n")[0]
+        raise MobiusError(f"Graphviz's dot failed: {said[:200] or error.returncode}") from None
+
+
+def _shortened(line: str) -> str:
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[: half - 3]}...{line[-half:]}"
 
 
 def _label(*lines: str) -> str:
-    label: str = graphviz.nohtml("\\n".join(graphviz.escape(printable(line)) for line in lines))
+    escaped = (graphviz.escape(_shortened(printable(line))) for line in lines)
+    label: str = graphviz.nohtml("\\n".join(escaped))
     return label
 
 
