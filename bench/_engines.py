@@ -17,7 +17,7 @@ import yaml
 from mobius.rules.variables import DEFAULTS
 
 EVERYWHERE = {"HOME_NET": "any", "EXTERNAL_NET": "any"}
-_TIMED_SCAN = str(Path(__file__).with_name("_timed_scan.py"))
+_TIMED_SCAN = "bench/_timed_scan.py"
 
 
 class Alert(NamedTuple):
@@ -40,13 +40,24 @@ class Run(NamedTuple):
     memory: int  # the most bytes resident
     alerts: Counter[Alert]
     stats: dict[str, Any]
+    digest: int  # of every event but the statistics, in order
     scan_cpu: float = 0  # these two without start-up, and only for Mobius
     scan_wall: float = 0
 
 
-def mobius(capture: Path, rules: Path, variables: Mapping[str, str], *options: str) -> Run:
+def mobius(
+    capture: Path,
+    rules: Path,
+    variables: Mapping[str, str],
+    *options: str,
+    workers: int = 1,
+    checkout: Path | None = None,
+) -> Run:
+    """`checkout` is another one than this, in which `make build` has been run."""
     settings = [f"--var={name}={value}" for name, value in variables.items()]
-    command = [sys.executable, "-P", _TIMED_SCAN, "scan", *settings, *options]
+    python = checkout / ".venv/bin/python" if checkout else sys.executable
+    script = (checkout or Path(__file__).parents[1]) / _TIMED_SCAN
+    command = [str(python), "-P", str(script), "scan", f"--workers={workers}", *settings, *options]
     return _run(lambda _: command, capture, rules)
 
 
@@ -103,4 +114,6 @@ def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -
         scan = [*map(float, times.read_text().split())] if times.exists() else []
     alerts = Counter(Alert.of(e["alert"]["signature_id"], e) for e in events if "alert" in e)
     stats: dict[str, Any] = events[-1].get("stats", {}) if events else {}
-    return Run(used.ru_utime + used.ru_stime, wall, used.ru_maxrss * 1024, alerts, stats, *scan)
+    digest = hash(json.dumps([event for event in events if "stats" not in event]))
+    cpu = used.ru_utime + used.ru_stime
+    return Run(cpu, wall, used.ru_maxrss * 1024, alerts, stats, digest, *scan)

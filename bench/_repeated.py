@@ -8,7 +8,7 @@ from pathlib import Path
 from bench._corpus import corpus
 from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
-from mobius.pipeline import constants
+from mobius.pipeline.host_headers import FromHost
 
 _MICROSECONDS = 10**6
 _START = 1_700_000_000 * _MICROSECONDS
@@ -30,11 +30,10 @@ def write_repeated(path: Path, size: int) -> None:
     for source in sorted(corpus("captures").glob("*.pcap*")):
         records = [record for batch in Capture(source) for record in unpack(batch)]
         for before, record in zip([records[0], *records], records, strict=False):
-            frame = record.frame[constants.FROM_HOST_BYTES :]
+            captured = FromHost.read(record.frame)
             pause = min(max(0, record.time_ns - before.time_ns) // 1000, _MICROSECONDS)
-            packets.append(
-                (pause, frame, int.from_bytes(record.frame[8:12]), _address_tails(frame))
-            )
+            tails = _address_tails(captured.frame)
+            packets.append((pause, captured.frame, captured.wire_length, tails))
     now = _START
     with path.open("wb") as file:
         file.write(struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, 1))

@@ -6,18 +6,17 @@ Start-up varies by more than a short scan takes, so it cannot be taken from anot
 import runpy
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from mobius.host.replay import Replay
+from mobius.host.capture import Replay
 
 _run = Replay.run
 
 
-def _timed(replay: Replay, batches: Iterable[bytes]) -> Iterator[bytes]:
+def _timed(replay: Replay) -> Iterator[None]:
     cpu, wall = time.process_time(), time.monotonic()
-    yield from _run(replay, batches)
-    replay.host.finish()
+    yield from _run(replay)
     Path(sys.argv[-1], "times").write_text(f"{time.process_time() - cpu} {time.monotonic() - wall}")
 
 

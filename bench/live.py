@@ -12,9 +12,9 @@ from pathlib import Path
 from bench._live import datagram, far_end, private_links, switch_on, tap
 from mobius import DROP, OUT, Match, Patterns, Policy
 from mobius._shared.batch import Record, pack
+from mobius._shared.native import Link
 from mobius._shared.output import columns, say
 from mobius.compiler.deployment import prepare
-from mobius.daemon._native import Link
 from mobius.runtime.controller import Controller
 
 PORTS = (1, 2)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bench import _live
 from mobius._shared.batch import Record, pack
-from mobius.daemon._native import Link
+from mobius._shared.native import Link
 from mobius.errors import MobiusError
 
 _PORTS = (1, 2, 256)

@@ -1,5 +1,6 @@
 """`mobius scan` against Suricata on real traffic, and how it scales."""
 
+import os
 import random
 import shutil
 import statistics
@@ -45,9 +46,11 @@ def measure(folder: Path, rules: Path) -> dict[str, list[Run]]:
     contenders: dict[str, Callable[[Path], Run]] = {
         "mobius": scan,
         "suricata": partial(engines.suricata, rules=rules, variables=EVERYWHERE),
-        "two": lambda capture: engines.mobius(capture, rules, EVERYWHERE, "--workers=2"),
+        "two": partial(scan, workers=2),
         "tenfold": partial(scan, rules=folder / "tenfold.rules"),
     }
+    if baseline := os.environ.get("BASELINE"):
+        contenders["baseline"] = partial(scan, checkout=Path(baseline))
     runs = defaultdict(list)
     for _ in range(RUNS):
         runs["mobius tenth"].append(scan(captures["tenth"]))
@@ -86,8 +89,10 @@ def rows(runs: dict[str, list[Run]]) -> Iterator[tuple[str, str, str]]:
         ("Ten times the patterns: time", "scan_cpu", "tenfold all", "mobius all"),
         ("One worker's time, against two", "scan_wall", "mobius all", "two all"),
         ("Two workers' CPU time, against one", "scan_cpu", "two all", "mobius all"),
+        ("BASELINE's time, against one worker", "scan_wall", "baseline all", "mobius all"),
     ):
-        yield what, *pair(median(first, field), median(second, field), "s")
+        if first in runs:
+            yield what, *pair(median(first, field), median(second, field), "s")
 
 
 def main() -> None:
@@ -100,8 +105,11 @@ def main() -> None:
     say(columns(list(rows(runs))))
     ours, two, theirs = (runs[f"{name} all"][0].alerts for name in ("mobius", "two", "suricata"))
     say([f"  {ours.total():,} alerts; two workers {two.total():,}; Suricata {theirs.total():,}"])
-    if ours != two or set(ours) != set(theirs):
-        sids = {alert.sid for alert in (set(ours) ^ set(theirs)) | set((ours - two) + (two - ours))}
+    if len({run.digest for run in runs["mobius all"] + runs["two all"]}) > 1:
+        sys.exit("The events of one worker and of two differ")
+    say(["  one worker and two wrote the same events in the same order"])
+    if set(ours) != set(theirs):
+        sids = {alert.sid for alert in set(ours) ^ set(theirs)}
         sys.exit(f"The alerts differ, for these sids: {sids}")
 
 

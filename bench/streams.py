@@ -15,10 +15,14 @@ from typing import NamedTuple
 
 from bench import _stream_traffic as traffic
 from bench._repeated import write_repeated
+from mobius._shared import native
+from mobius._shared.batch import Record, pack, unpack
 from mobius._shared.output import columns, say
-from mobius.host import _native
 from mobius.host.capture import Capture
-from mobius.host.streams import MIB, Settings, Workers, native_settings
+from mobius.host.settings import MIB
+from mobius.host.streams import Reassembly, Settings, block_settings
+from mobius.pipeline import constants
+from mobius.pipeline.host_headers import FromHost, ToHost
 
 MILLION = 1_000_000
 RUNS = 7
@@ -30,20 +34,27 @@ class Run(NamedTuple):
     resident_growth: int = 0
 
 
-def reassemble(path: Path, index: int = 0, workers: int = 1) -> Run:
+def as_report(record: Record) -> Record:
+    """As a switch would give it to a worker."""
+    sent = FromHost.read(record.frame)
+    kept = {name: getattr(sent, name) for name in ("op", "ether_type", "wire_length", "frame")}
+    return record._replace(frame=ToHost(flags=constants.FLAG_TO_CORE, **kept).pack())
+
+
+def reassemble(path: Path) -> Run:
     """One worker's CPU time, without the reading."""
     before = resident("VmRSS")
-    worker = _native.Reassembler(native_settings(Settings()), _native.Discard(), index, workers)
+    worker = native.Worker(block_settings(Settings()), native.Merger(None), native.Discard())
     seconds = 0.0
     for batch in Capture(path):
-        seconds += timed(partial(worker.add_captured, [batch]))
+        seconds += timed(partial(worker.feed, pack(map(as_report, unpack(batch)))))
     seconds += timed(worker.finish)
-    return Run(seconds, worker.stats(), resident("VmHWM") - before)
+    return Run(seconds, worker.stats()["counts"], resident("VmHWM") - before)
 
 
 def read_and_reassemble(path: Path, count: int, clock: Callable[[], float]) -> Run:
-    workers = Workers(Settings(), [_native.Discard() for _ in range(count)])
-    return Run(timed(lambda: deque(workers.run(Capture(path)), 0), clock), workers.stats())
+    workers = Reassembly(Capture(path), Settings(), [native.Discard() for _ in range(count)])
+    return Run(timed(lambda: deque(workers.replay.run(), 0), clock), workers.stats())
 
 
 def timed(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
@@ -67,26 +78,19 @@ def libnids(*command: Path | str) -> Run:
     return Run(float(seconds), {"bytes": int(delivered)})
 
 
-def busier_of_two(path: Path) -> Run:
-    runs = [reassemble(path, index, 2) for index in range(2)]
-    delivered = sum(run.stats["bytes"] for run in runs)
-    return Run(max(run.seconds for run in runs), {"bytes": delivered})
-
-
 def rates(title: str, path: Path, peer: Path | None) -> None:
     alone, reading, wall = "reassembly, CPU time", "with reading, CPU time", "with reading, wall"
     whole = partial(read_and_reassemble, path)
     rows: dict[tuple[str, str], Callable[[], Run] | None] = {
         (alone, "libnids"): partial(libnids, peer, path, "apart") if peer else None,
         (alone, "one worker"): partial(reassemble, path),
-        (alone, "the busier of two"): partial(busier_of_two, path),
         (reading, "libnids"): partial(libnids, peer, path) if peer else None,
         (reading, "one worker"): partial(whole, 1, time.process_time),
         (wall, "one worker"): partial(whole, 1, time.monotonic),
         (wall, "two workers"): partial(whole, 2, time.monotonic),
     }
     rounds = [{row: run() for row, run in rows.items() if run} for _ in range(RUNS)]
-    size = sum(_native.extent(batch)[2] for batch in Capture(path))
+    size = sum(FromHost.read(r.frame).wire_length for batch in Capture(path) for r in unpack(batch))
     table: list[list[object]] = [["measure", "engine", "Gb/s", "ratio", "bytes delivered"]]
     first: dict[str, float] = {}
     for row, run in rounds[0].items():

@@ -65,7 +65,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto sent = way == kCaptured ? as_captured(frame, time_ns)
                                        : std::vector<uint8_t>(frame.begin(), frame.end());
     const uint32_t port = way == kCaptured ? CPU_PORT : way == kWire ? 1 : FIRST_HOST_PORT;
-    Output input, output;
+    Batch input, output;
     copy_bytes(sent, input.add({static_cast<uint32_t>(sent.size()), port, time_ns}));
     device.process(input.bytes(), output);
 

@@ -14,6 +14,21 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ROOT / "p4src"
 PIPELINE = ROOT / "controller/mobius/pipeline"
 _SOURCE_KEYS = ("source_info", "program")
+_NUMBERS = {8: "B", 16: "H", 32: "I", 64: "Q"}
+_HEADER = """\
+_{struct} = struct.Struct("{layout}")
+
+
+class {name}(NamedTuple):
+{fields}    frame: bytes = b""  # what follows the header
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        return cls._make((*_{struct}.unpack_from(data), data[_{struct}.size :]))
+
+    def pack(self) -> bytes:
+        return _{struct}.pack(*self[:-1]) + self.frame
+"""
 
 
 def source_hash(architecture: str) -> str:
@@ -32,6 +47,23 @@ def constants_module(source: str = "shared/constants.p4", writer: str = "make p4
     return f'"""Written by `{writer}` from p4src/{source}."""\n\n' + "".join(lines)
 
 
+def headers_module() -> str:
+    """A named tuple for each header. Fields narrower than a byte share that of the last of them."""
+    text = re.sub(r"//.*", "", (SOURCES / "shared/host_headers.p4").read_text())
+    parts = ['"""Written by `make p4` from p4src/shared/host_headers.p4."""\n']
+    parts.append("import struct\nfrom typing import NamedTuple, Self\n")
+    for name, body in re.findall(r"header (\w+)_t \{(.*?)\}", text, re.S):
+        layout, fields, bits = "!", "", 0
+        for width, field in re.findall(r"bit<(\d+)> +(\w+);", body):
+            if (bits := bits + int(width)) % 8 == 0:
+                layout += _NUMBERS.get(bits, f"{bits // 8}s")
+                fields += f"    {field}: " + ("int = 0\n" if bits in _NUMBERS else 'bytes = b""\n')
+                bits = 0
+        title = name.title().replace("_", "")
+        parts.append(_HEADER.format(name=title, struct=name.upper(), layout=layout, fields=fields))
+    return "\n".join(parts[:2]) + "\n" + "\n\n".join(parts[2:])
+
+
 def compile_v1model() -> dict[str, str]:
     """The package's files, by name."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,6 +78,7 @@ def compile_v1model() -> dict[str, str]:
             p4info.name: p4info.read_text(),
             "v1model.sha256": source_hash("v1model"),
             "constants.py": constants_module(),
+            "host_headers.py": headers_module(),
         }
 
 

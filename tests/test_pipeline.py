@@ -11,6 +11,11 @@ def test_python_has_the_p4_constants():
     assert stored == compile_p4.constants_module(), "run `make p4`"
 
 
+def test_python_has_the_p4_host_headers():
+    stored = (compile_p4.PIPELINE / "host_headers.py").read_text()
+    assert stored == compile_p4.headers_module(), "run `make p4`"
+
+
 def test_the_committed_program_holds_no_source_text_or_path():
     for name in ("v1model.json", "v1model.txtpb"):
         text = (compile_p4.PIPELINE / name).read_text()

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mobius.host import _native, eve
+from mobius._shared import native
 
 __all__ = ["Block", "Conflict", "Context", "Flow", "Packet", "Plugin", "SubBlock", "Verdict"]
 
@@ -43,6 +43,9 @@ class Packet:
     ingress_port: int
     flagged: bool  # the switch found a pattern
     held: bool  # the switch forwards it only if no plugin drops it
+    _settings: native.WorkerSettings = field(
+        default_factory=native.WorkerSettings, repr=False, compare=False
+    )
 
     @property
     def flow(self) -> Flow | None:
@@ -55,8 +58,8 @@ class Packet:
         return self._decoded[1]
 
     @cached_property
-    def _decoded(self) -> "tuple[_native._Flow | None, bytes]":
-        return _native.describe_frame(self.frame, self.wire_length - len(self.frame))
+    def _decoded(self) -> "tuple[native._Flow | None, bytes]":
+        return native.describe_frame(self.frame, self.wire_length - len(self.frame), self._settings)
 
 
 class SubBlock(NamedTuple):
@@ -88,7 +91,6 @@ class Block:
     last: bool  # no more blocks of this connection follow
     handshake: bool  # a SYN was seen, so client and server are no guess
     time_ns: int
-    _origin: tuple[bytes, int, int] = field(default=(b"", 0, 0), repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +121,8 @@ class Plugin:
         self, about: Packet | Block, message: str, *, sid: int = 0, severity: int = 3
     ) -> None:
         """Write an EVE alert. Its action becomes `blocked` if this call goes on to drop."""
-        event = _event("alert", about.time_ns, self.context.name)
+        event: dict[str, Any] = {"timestamp": native.timestamp(about.time_ns)}
+        event |= {"event_type": "alert", "plugin": self.context.name}
         if isinstance(about, Packet) and about.number:
             event["pcap_cnt"] = about.number
         if flow := about.flow:
@@ -128,7 +131,7 @@ class Plugin:
             event |= {"src_ip": _in_full(flow.source), "dest_ip": _in_full(flow.destination)}
             if flow.source_port or flow.destination_port:
                 event |= {"src_port": flow.source_port, "dest_port": flow.destination_port}
-            event["proto"] = eve.protocol_name(flow.protocol)
+            event["proto"] = native.protocol_name(flow.protocol)
         event["alert"] = {
             "action": "allowed",
             "gid": 1,
@@ -144,7 +147,3 @@ class Plugin:
 def _in_full(address: str) -> str:
     """As in the alerts of rules."""
     return socket.inet_pton(socket.AF_INET6, address).hex(":", 2) if ":" in address else address
-
-
-def _event(event_type: str, time_ns: int, plugin: str) -> dict[str, Any]:
-    return {"timestamp": eve.timestamp(time_ns), "event_type": event_type, "plugin": plugin}

@@ -2,35 +2,45 @@
 
 from collections.abc import Iterator
 
+from mobius._shared import native
 from mobius.errors import MobiusError
-from mobius.host import _native
 from mobius.host.capture import Capture, StrPath
-from mobius.host.streams import MOST_WORKERS, Settings, Workers, take_blocks
+from mobius.host.settings import MOST_WORKERS
+from mobius.host.streams import Reassembly, Settings, read_block
 from mobius.plugin import Block
 
 __all__ = ["Block", "Blocks", "Settings", "blocks"]
+
+_PACKETS_AHEAD = 4096  # of the caller
 
 
 class Blocks(Iterator[Block]):
     """What `blocks` returns: an iterator, with the counts and warnings so far."""
 
     def __init__(self, capture: Capture, settings: Settings, workers: int) -> None:
-        queues = [_native.BlockQueue() for _ in range(workers)]
+        queues = [native.BlockQueue() for _ in range(workers)]
         self._capture = capture
-        self._workers = Workers(settings, queues)
-        rounds = self._workers.run(capture)
-        self._blocks = (block for _ in rounds for queue in queues for block in take_blocks(queue))
+        self._reassembly = Reassembly(capture, settings, queues)
+        self._blocks = _read(capture, self._reassembly, queues)
 
     def __next__(self) -> Block:
         return next(self._blocks)
 
     @property
     def stats(self) -> dict[str, int]:
-        return self._workers.stats()
+        return self._reassembly.stats()
 
     @property
     def warnings(self) -> list[str]:
         return self._capture.warnings
+
+
+def _read(
+    capture: Capture, reassembly: Reassembly, queues: list[native.BlockQueue]
+) -> Iterator[Block]:
+    while not reassembly.replay.is_finished:
+        for _ in reassembly.replay.run(capture.reader.packets() + _PACKETS_AHEAD):
+            yield from (read_block(block) for queue in queues for block in queue.take_blocks())
 
 
 def blocks(capture: StrPath, settings: Settings | None = None, *, workers: int = 1) -> Blocks:

@@ -1,68 +1,66 @@
-// Takes the switch's reports, follows their flows, and has what the switch flagged evaluated.
+// Tries the rules on what the switch flagged or could not follow, and acts on their matches.
 #pragma once
 
-#include <deque>
-
 #include "detect/evaluator.hpp"
-#include "host/dissector.hpp"
-#include "host/report.hpp"
+#include "detect/threshold_table.hpp"
+#include "stream/reassembler.hpp"
 
 namespace mobius::detect {
 
-struct DetectorSettings {
-  bool midstream = false;
-  bool is_inline = false;
-  size_t memory_cap = 128 << 20;
-};
+MOBIUS_COUNTERS(DetectorStats, payload_bytes, buffered_bytes, evaluated_packets, conflicts);
 
-struct DetectorStats {
-  uint64_t payload_bytes = 0, buffered_bytes = 0, evaluated_packets = 0;
-  uint64_t flows = 0, flows_evicted = 0, gaps = 0, conflicts = 0;
-};
-
-class Detector {
+class Detector final : public StreamListener {
  public:
-  Detector(std::vector<Rule> rules, DetectorSettings settings)
-      : settings_(settings), evaluator_(std::move(rules), settings.is_inline) {}
+  Detector(FlowTable& flows, Losses& losses, ThresholdTable& thresholds, std::vector<Alert>& alerts)
+      : flows_(flows),
+        losses_(losses),
+        thresholds_(thresholds),
+        alerts_(alerts),
+        evaluator_(losses) {}
 
-  Verdict inspect(const Report& report);
-  void advance(uint64_t time_ns);
-  void finish();
+  // Flows keep their bits, and the pending matches of the rules that stay. The old rules must live
+  // until the alerts so far have been written. Null is no rules.
+  void set_rules(std::shared_ptr<const RuleSet> rules, bool is_inline);
+  const std::shared_ptr<const RuleSet>& rules() const { return evaluator_.rule_set(); }
 
-  Evaluator& evaluator() { return evaluator_; }
-  const DetectorStats& stats() const { return stats_; }
-  const Dissector& dissector() const { return dissector_; }
-  size_t memory() const { return memory_; }
+  // A packet's stream hears of it between these two. The first says how its bytes came.
+  Arrival begin(const Packet& packet, FlowRef place, const Report& report);
+  Verdict finish(Placement placement);
+
+  void on_data(Flow& flow, int sender, int64_t offset, Bytes bytes, const Arrival&) override;
+  void on_gap(Flow& flow, int sender, int64_t offset, uint64_t length) override;
+  void on_repeat(Flow& flow, int sender, int64_t offset, Bytes bytes) override;
+  void on_conflict(Flow& flow, int sender, int64_t offset, Bytes bytes) override;
+  void on_rewind(Flow& flow, int sender) override;
+  void on_pause(Flow& flow, int sender, Ending why) override;
+  void on_end(Flow& flow, Ending why) override;
+
+  void add_counts(Counts& counts) const;
+  const std::vector<RuleProfile>& profile() const { return evaluator_.profile(); }
 
  private:
-  struct Delivery;
+  // Calls `work` with the context of the packet in hand if that is this side's. Otherwise it makes
+  // one up, and acts on the matches at once.
+  void with_context(FlowRef place, auto&& work);
+  void evaluate_stream(Inspection inspection, bool is_second);
+  void read_again(FlowRef place, const OverlapConflict& conflict);
+  void read_conflicts(FlowRef place);
+  // Evaluates the matches that are overdue and, if it ends a message, those that wait for that.
+  void pause(FlowRef place, bool ends_message = true);
+  Verdict act(const PacketContext& context, FlowRef place);
+  void carry_over(Flow& flow, const std::vector<RuleId>& new_ids);
 
-  Verdict inspect_layer(const Packet& packet, const Report& report);
-  Flows::Entry& find_flow(const Packet& packet, int sender, const Report& report);
-  Flows::Entry* find_quoted_flow(const Packet& unreachable, int& sender);
-  Stream& stream_of(Side& side, const Packet& segment, const Report& report);
-  void inspect_segment(Occasion& occasion, const Report& report);
-  void read_disputes(const Occasion& occasion, Stream& stream);
-  void rewind(Stream& stream, int64_t offset, Delivery& delivery);
-  // Evaluates the watches that are overdue and, if it ends a message, those that wait for that.
-  void pause(Flows::Entry& flow, int sender, bool ends_message = true);
-  // Evaluates what waits behind the holes that end by this offset.
-  void give_up_gaps(Flows::Entry& flow, int sender, int64_t offset);
-  void release_if_finished(Flows::Entry& flow);
-  void set_timer(Flows::Entry& flow);
-  void ring(Flows::Entry& flow);
-  void retire(Flows::Entry& flow);
-  void account(Flow& flow);
-
-  const DetectorSettings settings_;
+  FlowTable& flows_;
+  Losses& losses_;
+  ThresholdTable& thresholds_;
+  std::vector<Alert>& alerts_;
   Evaluator evaluator_;
-  Dissector dissector_;
-  Flows flows_;
-  std::deque<std::pair<uint64_t, FlowKey>> timers_;
-  DetectorStats stats_;
-  size_t memory_ = 0;
-  uint64_t now_ns_ = 0;
-  bool evaluated_ = false;  // the current report
+  bool inline_ = false;
+  DetectorStats stats_{};
+
+  std::optional<PacketContext> context_;  // these three are of the packet in hand
+  std::optional<Inspection> packet_;
+  bool evaluated_ = false;
 };
 
 }  // namespace mobius::detect

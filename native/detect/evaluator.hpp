@@ -1,96 +1,89 @@
-// Decides which rules match a packet or the newest bytes of a stream, and acts on them.
+// Decides which rules match a packet or the newest bytes of a stream.
 #pragma once
 
-#include "detect/limiter.hpp"
-#include "detect/rule_index.hpp"
+#include "common/losses.hpp"
+#include "detect/rule_set.hpp"
 #include "detect/stream_matcher.hpp"
 
 namespace mobius::detect {
 
-enum class Verdict : uint8_t { kPass, kDrop, kDropFlow };
-
-struct Alert {
-  RuleId rule;
-  Stamp stamp;
-  Packet packet;     // without its bytes
-  uint64_t flow_id;  // 0 if it has no flow
-  bool to_server, blocked;
+// One way of reading a stream.
+struct Reading {
+  RuleStream& stream;
+  StreamBuffer& bytes;
+  std::vector<PendingMatch>& pending;
+  bool is_second;
 };
 
 // Something to evaluate: a packet, new bytes of a stream, both at once, or a stream's pause.
-struct Occasion {
-  const Facts& facts;
-  Flows::Entry* flow;
-  int sender;
+struct Inspection {
+  const PacketContext& context;
+  FlowRef place;
   Arrival arrival;
 
   bool has_packet = false;
-  size_t repeated = 0;  // bytes at the payload's start that were evaluated before
-  bool alone = false;   // the payload joins no stream, so stream rules read it too
+  bool reads_payload = true;  // not if it was evaluated before, or will be as a tunnel's next layer
+  bool alone = false;         // the payload joins no stream, so stream rules read it too
   bool conflicts = false;
+  bool was_overruled = false;  // by the first copy, so only rules on single segments read it
 
-  Stream* stream = nullptr;
-  int64_t fresh = 0;            // where its new bytes start
-  bool paused = false;          // no more bytes of this message will come
-  bool second_reading = false;  // what the first reading found is not found again
+  const Reading* reading = nullptr;
+  int64_t fresh = 0;    // where its new bytes start
+  bool paused = false;  // no more bytes of this message will come
 };
 
-struct EvaluatorStats : MatchCosts {
-  uint64_t alerts = 0, alerts_flagged = 0, alerts_uncertain = 0, suppressed = 0;
-  uint64_t evaluated_bytes = 0, postponed = 0;
+struct RuleMatch {
+  RuleId rule;
+  Cause cause;
+  PacketRef packet;
+  bool in_stream;
 };
+
+MOBIUS_COUNTERS(EvaluatorStats, evaluated_bytes, postponed);
 
 struct RuleProfile {
-  uint64_t hits = 0, confirmed = 0, work = 0;
+  uint64_t hits = 0, work = 0;
 };
 
 class Evaluator {
  public:
-  Evaluator(std::vector<Rule> rules, bool is_inline);
+  explicit Evaluator(Losses& losses) : losses_(losses) {}
 
-  // False if there was nothing to do. Matches wait for conclude().
-  bool evaluate(const Occasion& occasion);
-  // Raises the alerts of one packet or pause, unless a pass rule matched as well.
-  Verdict conclude(const Facts& facts, Flows::Entry* flow, int sender);
+  void set_rules(std::shared_ptr<const RuleSet> rules, bool is_inline);
+  const std::shared_ptr<const RuleSet>& rule_set() const { return set_; }
+  const Rule& rule(RuleId id) const { return set_->rules[id]; }
 
-  std::vector<Alert> take_alerts() { return std::exchange(alerts_, {}); }
-  const EvaluatorStats& stats() const { return stats_; }
+  // Sets flowbits, and adds to `matches`. False if there was nothing to do.
+  bool evaluate(const Inspection& inspection);
+  // Notes on which sides of the flow a rule that has no trigger could match now.
+  void arm_followers(Flow& flow) const;
+
+  void add_counts(Counts& counts) const;
   const std::vector<RuleProfile>& profile() const { return profile_; }
-  const Limiter& limiter() const { return limiter_; }
+
+  std::vector<RuleMatch> matches;
 
  private:
-  struct Found {
-    RuleId rule;
-    Cause cause;
-    Stamp stamp;
-    bool in_stream;
-  };
+  void gather(const Inspection& inspection);
+  void try_on_packet(RuleId id, const Inspection& inspection);
+  void try_on_stream(RuleId id, const Inspection& inspection, bool is_candidate,
+                     const PendingMatch* old);
+  bool note_pattern(const Rule& rule, const Inspection& inspection, PendingMatch& pending,
+                    bool is_new);
+  void decide(const Rule& rule, const Inspection& inspection, PendingMatch pending);
+  bool conditions_hold(const Rule& rule, const Inspection& inspection, bool in_stream) const;
+  void record(const RuleMatch& match, const Inspection& inspection);
+  void count_evaluated(const Reading& reading, int64_t from, int64_t to);
 
-  void gather(const Occasion& occasion);
-  void try_on_packet(RuleId id, const Occasion& occasion);
-  void try_on_stream(RuleId id, const Occasion& occasion, bool is_candidate, const Watch* old);
-  bool note_key(const Rule& rule, const Occasion& occasion, Watch& watch, bool is_new);
-  void decide(const Rule& rule, const Occasion& occasion, Watch watch);
-  bool conditions_hold(const Rule& rule, const Occasion& occasion, bool in_stream) const;
-  void record(const Found& found, const Occasion& occasion);
-  void arm_followers(Flows::Entry& flow) const;
-  void count_evaluated(Stream& stream, int64_t from, int64_t to);
-
-  const std::vector<Rule> rules_;
-  const RuleIndex index_;
-  const bool inline_;
-  std::vector<RuleId> followers_;  // the rules with no trigger
-  Limiter limiter_;
-  EvaluatorStats stats_;
+  Losses& losses_;
+  std::shared_ptr<const RuleSet> set_;
+  RuleIndex::Scratch scratch_;
+  bool inline_ = false;
+  MatchCosts costs_{};
+  EvaluatorStats stats_{};
   std::vector<RuleProfile> profile_;
   std::vector<RuleId> candidates_;
-  std::vector<Watch> old_watches_;
-  std::vector<Found> found_;
-  std::vector<Alert> alerts_;
+  std::vector<PendingMatch> old_pending_;
 };
-
-// A packet that stands for one direction of a flow.
-Packet packet_of(const FlowKey& key, int sender);
-Facts facts_of(const Packet& packet, const Flows::Entry* flow, int sender);
 
 }  // namespace mobius::detect

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "host/bytes.hpp"
+#include "common/bytes.hpp"
 
 namespace mobius::detect {
 

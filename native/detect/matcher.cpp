@@ -7,7 +7,7 @@
 namespace mobius::detect {
 namespace {
 
-constexpr uint64_t kStepWork = 64, kPcreWork = 512, kPcreLimitWork = 4 << 20;
+constexpr uint64_t kTestWork = 64, kPcreWork = 512, kPcreLimitWork = 4 << 20;
 constexpr int64_t kLongestNumber = 23;
 
 Match at_most(Match match, bool so_far) { return so_far ? std::min(match, Match::kSoFar) : match; }
@@ -18,33 +18,33 @@ uint64_t masked(uint64_t value, uint64_t mask) {
 
 uint64_t aligned(uint64_t value, uint64_t align) { return (value + align - 1) / align * align; }
 
-std::optional<uint64_t> apply(Step::Operator operation, uint64_t left, uint64_t right) {
+std::optional<uint64_t> apply(Operator operation, uint64_t left, uint64_t right) {
   switch (operation) {
-    case Step::kLess:
+    case Operator::kLess:
       return left < right;
-    case Step::kGreater:
+    case Operator::kGreater:
       return left > right;
-    case Step::kEqual:
+    case Operator::kEqual:
       return left == right;
-    case Step::kAnd:
+    case Operator::kAnd:
       return left & right;
-    case Step::kXor:
+    case Operator::kXor:
       return left ^ right;
-    case Step::kAtMost:
+    case Operator::kAtMost:
       return left <= right;
-    case Step::kAtLeast:
+    case Operator::kAtLeast:
       return left >= right;
-    case Step::kAdd:
+    case Operator::kAdd:
       return left + right;
-    case Step::kSubtract:
+    case Operator::kSubtract:
       return left - right;
-    case Step::kMultiply:
+    case Operator::kMultiply:
       return left * right;
-    case Step::kDivide:
+    case Operator::kDivide:
       return right ? std::optional(left / right) : std::nullopt;
-    case Step::kShiftLeft:
+    case Operator::kShiftLeft:
       return right < 64 ? left << right : 0;
-    case Step::kShiftRight:
+    case Operator::kShiftRight:
       return right < 64 ? left >> right : 0;
   }
   return std::nullopt;
@@ -58,74 +58,75 @@ uint64_t Matcher::value_of(Number number) const {
 
 // Traffic chooses variables, so they are kept small enough to add up.
 int64_t Matcher::distance_of(Number number) const {
-  return std::clamp<int64_t>(value_of(number), -Hunger::kUnbounded, Hunger::kUnbounded);
+  return std::clamp<int64_t>(value_of(number), -AwaitedTests::kUnbounded, AwaitedTests::kUnbounded);
 }
 
-Match Matcher::starve(size_t index, int64_t until) {
-  const Step& step = steps_[index];
-  if (step.awaited && until > size_) {
-    const bool named = step.kind == Step::kContent && !step.negated && index < 63;
-    hunger_.steps |= named ? uint64_t{1} << index : Hunger::kAnyBytes;
-    hunger_.until = std::max(hunger_.until, until);
+Match Matcher::await(size_t index, int64_t until) {
+  const Test& test = tests_[index];
+  if (test.awaited && until > size_) {
+    const bool named = test.kind == TestKind::kContent && !test.negated && index < 63;
+    awaited_.tests |= named ? uint64_t{1} << index : AwaitedTests::kAnyBytes;
+    awaited_.until = std::max(awaited_.until, until);
   }
   return Match::kNo;
 }
 
 Match Matcher::from(size_t index, int64_t cursor) {
-  if (index == steps_.size()) return Match::kYes;
-  costs_.work += kStepWork;
+  if (index == tests_.size()) return Match::kYes;
+  costs_.work += kTestWork;
   if (costs_.work > work_limit_) {
     ++costs_.retry_limit_hits;
     hopeless_ = true;
     return Match::kNo;
   }
-  switch (steps_[index].kind) {
-    case Step::kContent:
+  switch (tests_[index].kind) {
+    case TestKind::kContent:
       return content(index, cursor);
-    case Step::kPcre:
+    case TestKind::kPcre:
       return pcre(index, cursor);
-    case Step::kIsDataAt:
+    case TestKind::kIsDataAt:
       return is_data_at(index, cursor);
     default:
-      return byte_step(index, cursor);
+      return byte_test(index, cursor);
   }
 }
 
 Match Matcher::content(size_t index, int64_t cursor) {
-  const Step& step = steps_[index];
-  const Literal& literal = step.literal;
-  const int64_t first = (step.relative ? cursor : 0) + distance_of(step.offset);
-  const int64_t limit = step.span ? first + distance_of(*step.span) : Hunger::kUnbounded;
+  const Test& test = tests_[index];
+  const Literal& literal = test.literal;
+  const int64_t first = (test.relative ? cursor : 0) + distance_of(test.offset);
+  const int64_t limit = test.span ? first + distance_of(*test.span) : AwaitedTests::kUnbounded;
   const int64_t stop = std::min(limit, size_);
   int64_t start = std::max<int64_t>(first, 0);
-  if (index == key_) start = std::max(start, key_end_ - literal.size());
-  if (step.at_end) start = std::max(start, size_ - literal.size());
+  if (index == fast_test_) start = std::max(start, pattern_end_ - literal.size());
+  if (test.at_end) start = std::max(start, size_ - literal.size());
   const auto next = [&] { return literal.find(buffer_.data(), start, stop, costs_.work); };
 
-  if (step.negated) {
+  if (test.negated) {
     if (next() == Literal::kAbsent) return at_most(from(index + 1, cursor), limit > size_);
-    return step.at_end ? starve(index, Hunger::kUnbounded) : Match::kNo;
+    return test.at_end ? await(index, AwaitedTests::kUnbounded) : Match::kNo;
   }
   Match best = Match::kNo;
   bool found = false;
   for (int64_t end; (end = next()) != Literal::kAbsent; start = end - literal.size() + 1) {
     found = true;
-    best = std::max(best, at_most(from(index + 1, end), step.at_end));
-    if (best != Match::kNo || hopeless_ || !step.retries) return best;
+    best = std::max(best, at_most(from(index + 1, end), test.at_end));
+    if (best != Match::kNo || hopeless_ || !test.retries) return best;
   }
-  const bool fixed = !step.offset.is_variable && !(step.span && step.span->is_variable);
-  hopeless_ = fixed && !step.relative && !found;
-  return starve(index, limit);
+  const bool fixed = !test.offset.is_variable && !(test.span && test.span->is_variable);
+  hopeless_ = fixed && !test.relative && !found;
+  return await(index, limit);
 }
 
 Match Matcher::pcre(size_t index, int64_t cursor) {
-  const Step& step = steps_[index];
-  const int64_t base = step.relative ? cursor : 0;
+  const Test& test = tests_[index];
+  const int64_t base = test.relative ? cursor : 0;
   const Bytes subject = buffer_.subspan(base);
   for (int64_t start = 0; start <= std::ssize(subject);) {
-    const Regex::Result found = step.regex->match(subject, start);
+    const Regex::Result found = test.regex->match(subject, start);
     const bool matched = found.kind == Regex::Result::kMatch;
-    const int64_t stop = matched ? found.end : step.regex->anchored() ? start : subject.size();
+    const bool stopped_early = found.kind == Regex::Result::kNever;
+    const int64_t stop = matched ? found.end : stopped_early ? start : subject.size();
     costs_.work += kPcreWork + 8 * std::max<int64_t>(0, stop - start);
     if (found.kind == Regex::Result::kLimit) {
       ++costs_.pcre_limit_hits;
@@ -134,71 +135,71 @@ Match Matcher::pcre(size_t index, int64_t cursor) {
       return Match::kNo;
     }
     const bool open = found.kind == Regex::Result::kNotYet;
-    if (!matched && step.negated) return at_most(from(index + 1, cursor), open);
-    if (!matched) return open ? starve(index, Hunger::kUnbounded) : Match::kNo;
-    const bool at_end = step.at_end && base + found.end >= size_ - 1;
-    if (step.negated) return at_end ? starve(index, Hunger::kUnbounded) : Match::kNo;
+    if (!matched && test.negated) return at_most(from(index + 1, cursor), open);
+    if (!matched) return open ? await(index, AwaitedTests::kUnbounded) : Match::kNo;
+    const bool at_end = test.at_end && base + found.end >= size_ - 1;
+    if (test.negated) return at_end ? await(index, AwaitedTests::kUnbounded) : Match::kNo;
     const Match match = at_most(from(index + 1, base + found.end), at_end);
-    if (match != Match::kNo || hopeless_ || !step.retries) return match;
+    if (match != Match::kNo || hopeless_ || !test.retries) return match;
     start = std::max(start, found.start) + 1;
   }
   return Match::kNo;
 }
 
 Match Matcher::is_data_at(size_t index, int64_t cursor) {
-  const Step& step = steps_[index];
-  const int64_t position = std::min<uint64_t>(value_of(step.offset), Hunger::kUnbounded);
-  const int64_t needed = step.relative ? cursor + position : position + 1;
-  if (step.negated) return needed > size_ ? at_most(from(index + 1, cursor), true) : Match::kNo;
-  return needed > size_ ? starve(index, needed) : from(index + 1, cursor);
+  const Test& test = tests_[index];
+  const int64_t position = std::min<uint64_t>(value_of(test.offset), AwaitedTests::kUnbounded);
+  const int64_t needed = test.relative ? cursor + position : position + 1;
+  if (test.negated) return needed > size_ ? at_most(from(index + 1, cursor), true) : Match::kNo;
+  return needed > size_ ? await(index, needed) : from(index + 1, cursor);
 }
 
 std::optional<Matcher::Value> Matcher::read(size_t index, int64_t cursor) {
-  const Step& step = steps_[index];
-  const int64_t at = (step.relative ? cursor : 0) + distance_of(step.offset);
-  const int64_t size = distance_of(step.size);
-  if (at < 0 || size < 0 || size > (step.base ? kLongestNumber : 8)) return std::nullopt;
-  if (const int64_t needed = at + std::max<int64_t>(size, step.base.has_value()); needed > size_) {
-    starve(index, needed);
+  const Test& test = tests_[index];
+  const int64_t at = (test.relative ? cursor : 0) + distance_of(test.offset);
+  const int64_t size = distance_of(test.size);
+  if (at < 0 || size < 0 || size > (test.base ? kLongestNumber : 8)) return std::nullopt;
+  if (const int64_t needed = at + std::max<int64_t>(size, test.base.has_value()); needed > size_) {
+    await(index, needed);
     return std::nullopt;
   }
-  if (!step.base) {
+  if (!test.base) {
     uint64_t number = 0;
     for (int64_t i = 0; i < size; ++i) {
-      number = number << 8 | buffer_[at + (step.little_endian ? size - 1 - i : i)];
+      number = number << 8 | buffer_[at + (test.little_endian ? size - 1 - i : i)];
     }
-    return Value{masked(number, step.mask), at + size};
+    return Value{masked(number, test.mask), at + size};
   }
   char text[kLongestNumber + 1] = {}, *end;
   std::memcpy(text, &buffer_[at], size ? size : std::min(kLongestNumber, size_ - at));
   errno = 0;
-  const uint64_t number = std::strtoull(text, &end, *step.base);
-  if (!size && at + (end - text) == size_) starve(index, size_ + 1);
+  const uint64_t number = std::strtoull(text, &end, *test.base);
+  if (!size && at + (end - text) == size_) await(index, size_ + 1);
   if (errno || end == text) return std::nullopt;
-  return Value{masked(number, step.mask), at + (end - text)};
+  return Value{masked(number, test.mask), at + (end - text)};
 }
 
-Match Matcher::byte_step(size_t index, int64_t cursor) {
-  const Step& step = steps_[index];
+Match Matcher::byte_test(size_t index, int64_t cursor) {
+  const Test& test = tests_[index];
   const std::optional<Value> value = read(index, cursor);
   if (!value) return Match::kNo;
   const std::optional<uint64_t> result =
-      apply(step.operation, value->number, value_of(step.operand));
+      apply(test.operation, value->number, value_of(test.operand));
   if (!result) return Match::kNo;
-  if (step.kind == Step::kByteTest) {
-    return (*result != 0) != step.negated ? from(index + 1, cursor) : Match::kNo;
+  if (test.kind == TestKind::kByteTest) {
+    return (*result != 0) != test.negated ? from(index + 1, cursor) : Match::kNo;
   }
-  const uint64_t number = aligned(*result, step.align);
-  if (step.kind == Step::kByteExtract) {
-    variables_[step.slot] = masked(number, step.result_mask);
+  const uint64_t number = aligned(*result, test.align);
+  if (test.kind == TestKind::kByteExtract) {
+    variables_[test.slot] = masked(number, test.result_mask);
     return from(index + 1, value->end);
   }
-  const bool from_end = step.origin == Step::kEnd;
-  const int64_t origin = from_end ? size_ : step.origin == Step::kHere ? value->end : 0;
-  const int64_t jump = distance_of({static_cast<int64_t>(number + step.post_offset)});
+  const bool from_end = test.origin == Origin::kEnd;
+  const int64_t origin = from_end ? size_ : test.origin == Origin::kHere ? value->end : 0;
+  const int64_t jump = distance_of({static_cast<int64_t>(number + test.post_offset)});
   const int64_t target = std::max<int64_t>(0, origin + jump);
-  if (from_end) starve(index, Hunger::kUnbounded);
-  return target > size_ ? starve(index, target) : at_most(from(index + 1, target), from_end);
+  if (from_end) await(index, AwaitedTests::kUnbounded);
+  return target > size_ ? await(index, target) : at_most(from(index + 1, target), from_end);
 }
 
 }  // namespace mobius::detect

@@ -61,9 +61,9 @@ Regex::Regex(const std::string& pattern, const std::string& flags)
 Regex::Result Regex::match(Bytes subject, size_t from) {
   thread_local Scratch scratch;
   // Most expressions are never reached, so machine code is made on first use.
-  if (!used_)
+  std::call_once(first_use_, [&] {
     pcre2_jit_compile(code_.get(), anchored_ ? PCRE2_JIT_PARTIAL_SOFT : PCRE2_JIT_COMPLETE);
-  used_ = true;
+  });
   const int found = pcre2_match(code_.get(), subject.data(), subject.size(), from,
                                 anchored_ ? PCRE2_PARTIAL_SOFT : 0, scratch.data, scratch.context);
   if (found >= 0) {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 
-#include "host/bytes.hpp"
+#include "common/bytes.hpp"
 
 struct pcre2_real_code_8;
 
@@ -21,11 +22,11 @@ class Regex {
   Regex(const std::string& pattern, const std::string& flags);
 
   Result match(Bytes subject, size_t from);
-  bool anchored() const { return anchored_; }
 
  private:
   std::unique_ptr<pcre2_real_code_8, void (*)(pcre2_real_code_8*)> code_;
-  bool anchored_ = false, used_ = false;
+  bool anchored_ = false;
+  std::once_flag first_use_;
 };
 
 }  // namespace mobius::detect

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/names.hpp"
 #include "detect/literal.hpp"
 #include "detect/regex.hpp"
 
@@ -53,11 +54,30 @@ struct Number {
 
 constexpr size_t kVariables = 32;
 
-struct Step {
-  enum Kind { kContent, kPcre, kIsDataAt, kByteTest, kByteJump, kByteExtract } kind = kContent;
+MOBIUS_ENUM(TestKind, kContent, kPcre, kIsDataAt, kByteTest, kByteJump, kByteExtract)
+MOBIUS_ENUM(Origin, kHere, kStart, kEnd)
+
+enum class Operator {
+  kLess,
+  kGreater,
+  kEqual,
+  kAnd,
+  kXor,
+  kAtMost,
+  kAtLeast,
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kShiftLeft,
+  kShiftRight
+};
+
+struct Test {
+  TestKind kind = TestKind::kContent;
   bool negated = false, relative = false;
-  bool retries = false;  // a later occurrence could satisfy the steps that follow
-  bool awaited = true;   // bytes to come can satisfy it without bringing a new key
+  bool retries = false;  // a later occurrence could satisfy the tests that follow
+  bool awaited = true;   // bytes to come can satisfy it without bringing a new pattern
   Number offset;         // also a content's skip, and the position of isdataat
 
   Literal literal;
@@ -69,54 +89,18 @@ struct Step {
   bool little_endian = false;
   std::optional<int> base;
   uint64_t mask = 0, result_mask = 0;
-  enum Operator {
-    kLess,
-    kGreater,
-    kEqual,
-    kAnd,
-    kXor,
-    kAtMost,
-    kAtLeast,
-    kAdd,
-    kSubtract,
-    kMultiply,
-    kDivide,
-    kShiftLeft,
-    kShiftRight,
-  } operation = kEqual;
-  enum Origin { kHere, kStart, kEnd } origin = kHere;
+  Operator operation = Operator::kEqual;
+  Origin origin = Origin::kHere;
   int64_t align = 1, post_offset = 0;
   size_t slot = 0;
 };
 
-using Steps = std::vector<Step>;
+using Tests = std::vector<Test>;
 
-enum class Buffer { kIpv4, kIpv6, kTcp, kUdp, kIcmpV4, kIcmpV6 };
-
-enum class Field {
-  kSeq,
-  kAck,
-  kWindow,
-  kMss,
-  kItype,
-  kIcode,
-  kIcmpId,
-  kIcmpSeq,
-  kTtl,
-  kTos,
-  kId,
-  kFragOffset,
-  kFragBits,
-  kIpOpts,
-  kSameIp,
-  kEstablished,
-  kInStream,
-  kDefragmented,
-  kFlowAge,
-  kClientSize,
-  kServerSize,
-  kEitherSize,
-};
+MOBIUS_ENUM(Buffer, kIpv4Hdr, kIpv6Hdr, kTcpHdr, kUdpHdr, kIcmpv4Hdr, kIcmpv6Hdr)
+MOBIUS_ENUM(Field, kSeq, kAck, kWindow, kMss, kItype, kIcode, kIcmpId, kIcmpSeq, kTtl, kTos, kId,
+            kFragoffset, kFragbits, kIpopts, kSameip, kEstablished, kInStream, kDefragmented,
+            kFlowAge, kClientSize, kServerSize, kEitherSize)
 
 struct FieldTest {
   Field field;
@@ -124,17 +108,30 @@ struct FieldTest {
   uint32_t mask;
 };
 
+MOBIUS_ENUM(FlowbitCommand, kSet, kUnset, kToggle, kIsset, kIsnotset)
+
 struct Flowbit {
-  enum Command { kSet, kUnset, kToggle, kIsSet, kIsNotSet } command;
-  std::vector<uint32_t> names;
+  FlowbitCommand command;
+  std::vector<uint32_t> names;  // each has one number for the life of the process
+
+  bool is_test() const { return command >= FlowbitCommand::kIsset; }
 };
 
-enum class Track { kSource, kDestination, kBoth, kRule, kFlow, kEither };
+// In the order in which a packet's matches are acted on.
+MOBIUS_ENUM(Action, kPass, kDrop, kReject, kAlert)
+MOBIUS_ENUM(Track, kBySrc, kByDst, kByBoth, kByRule, kByFlow, kByEither)
+MOBIUS_ENUM(ThresholdKind, kLimit, kThreshold, kBoth, kDetectionFilter)
 
 struct Threshold {
-  enum Kind { kLimit, kEvery, kOnce, kAfter } kind;
+  ThresholdKind kind;
   Track track;
   uint64_t count, seconds;
+};
+
+struct RateFilter {
+  Track track;
+  uint64_t count, seconds, timeout;
+  Action new_action;
 };
 
 struct Suppression {
@@ -142,8 +139,8 @@ struct Suppression {
   Addresses addresses;
 };
 
-struct Key {
-  size_t step;
+struct FastPattern {
+  size_t test;
   Literal literal;
   int64_t tail;
   std::optional<int64_t> depth;
@@ -153,27 +150,45 @@ struct Key {
 struct Extent {
   bool anchored = false;        // it counts from the start of its buffer
   bool excludes = false;        // earlier bytes can keep it from matching
-  std::optional<int64_t> lead;  // a match starts at most this far before its key ends
+  std::optional<int64_t> lead;  // a match starts at most this far before its pattern ends
   int64_t reach = 0;            // and is awaited this far after
 };
 
-enum class Action { kPass, kDrop, kReject, kAlert };
+// What a rule's alerts say of it.
+struct Signature {
+  uint32_t gid = 1, sid = 0, rev = 0, severity = 3;
+  std::string message, category;
+  std::vector<std::pair<std::string, std::vector<std::string>>> metadata;
+  std::optional<bool> targets_destination;
+
+  uint64_t key() const { return uint64_t{gid} << 32 | sid; }
+};
 
 struct Rule {
+  Signature signature;
   Action action = Action::kAlert;
   bool silent = false;
   std::vector<Scope> scopes;
-  std::vector<FieldTest> tests;
-  Steps steps;
-  std::vector<std::pair<Buffer, Steps>> header_steps;
+  std::vector<FieldTest> field_tests;
+  Tests tests;
+  std::vector<std::pair<Buffer, Tests>> header_tests;
   std::vector<Flowbit> flowbits;
-  std::vector<Threshold> thresholds;
+  std::optional<Threshold> threshold;
+  std::optional<RateFilter> rate_filter;
   std::vector<Suppression> suppressions;
   bool on_stream = false, on_segments = false;
   bool addresses_only = false, once_per_direction = false;
   bool has_trigger = true;  // if not, it is tried on every packet once its flowbits allow
-  std::optional<Key> key;
+  std::optional<FastPattern> fast_pattern;
   Extent extent;
+
+  // Whether what it does to a flow depends on the matches of other flows. Only inline does a drop
+  // do anything, unless it is by address.
+  bool acts_by_count(bool is_inline) const {
+    const bool acts =
+        action == Action::kPass || (action != Action::kAlert && (is_inline || addresses_only));
+    return rate_filter || (acts && threshold && threshold->kind != ThresholdKind::kLimit);
+  }
 };
 
 // A rule's position in the order of evaluation.

@@ -63,26 +63,27 @@ void RuleIndex::Intervals::find(Wide value, size_t begin, size_t end,
 
 RuleIndex::RuleIndex(const std::vector<Rule>& rules) {
   std::map<std::pair<std::string, bool>, size_t> known;
-  std::vector<const Literal*> keys;
+  std::vector<const Literal*> patterns;
   for (RuleId id = 0; id < rules.size(); ++id) {
     const Rule& rule = rules[id];
-    if (!rule.key || rule.key->literal.size() < kShortestSearched) {
+    if (!rule.fast_pattern || rule.fast_pattern->literal.size() < kShortestSearched) {
       for (const Scope& scope : rule.scopes) file_by_header(scope, id);
       continue;
     }
-    const Literal& key = rule.key->literal;
-    const auto [entry, added] = known.try_emplace({key.text(), key.nocase()}, keys.size());
+    const Literal& pattern = rule.fast_pattern->literal;
+    const auto [entry, added] =
+        known.try_emplace({pattern.text(), pattern.nocase()}, patterns.size());
     if (added) {
-      keys.push_back(&key);
-      rules_of_key_.emplace_back();
+      patterns.push_back(&pattern);
+      rules_of_pattern_.emplace_back();
     }
-    rules_of_key_[entry->second].push_back(id);
+    rules_of_pattern_[entry->second].push_back(id);
   }
   for (Intervals* intervals : {&protocols_, &source_ports_, &destination_ports_, &sources_[0],
                                &sources_[1], &destinations_[0], &destinations_[1]}) {
     intervals->seal();
   }
-  if (!keys.empty()) compile(keys);
+  if (!patterns.empty()) compile(patterns);
 }
 
 // Under the one field that lets the fewest packets through.
@@ -108,15 +109,15 @@ void RuleIndex::file_by_header(const Scope& scope, RuleId rule) {
   }
 }
 
-void RuleIndex::compile(const std::vector<const Literal*>& keys) {
+void RuleIndex::compile(const std::vector<const Literal*>& patterns) {
   std::vector<std::string> texts;
   std::vector<const char*> expressions;
   std::vector<unsigned> flags, ids;
-  texts.reserve(keys.size());
-  for (const Literal* key : keys) {
+  texts.reserve(patterns.size());
+  for (const Literal* pattern : patterns) {
     ids.push_back(ids.size());
-    flags.push_back(HS_FLAG_SINGLEMATCH | (key->nocase() ? HS_FLAG_CASELESS : 0));
-    expressions.push_back(texts.emplace_back(as_expression(key->text())).c_str());
+    flags.push_back(HS_FLAG_SINGLEMATCH | (pattern->nocase() ? HS_FLAG_CASELESS : 0));
+    expressions.push_back(texts.emplace_back(as_expression(pattern->text())).c_str());
   }
   hs_database_t* database;
   hs_compile_error_t* error;
@@ -128,33 +129,39 @@ void RuleIndex::compile(const std::vector<const Literal*>& keys) {
   }
   database_.reset(database, hs_free_database);
   malloc_trim(0);  // compiling takes many times the memory of its result
-  hs_scratch_t* scratch = nullptr;
-  if (hs_alloc_scratch(database, &scratch) != HS_SUCCESS) throw std::bad_alloc();
-  scratch_.reset(scratch, hs_free_scratch);
 }
 
-void RuleIndex::find_by_key(Bytes bytes, std::vector<RuleId>& found) const {
+RuleIndex::Scratch RuleIndex::make_scratch() const {
+  hs_scratch_t* scratch = nullptr;
+  if (database_ && hs_alloc_scratch(database_.get(), &scratch) != HS_SUCCESS)
+    throw std::bad_alloc();
+  return {scratch, hs_free_scratch};
+}
+
+void RuleIndex::find_by_pattern(Bytes bytes, const Scratch& scratch,
+                                std::vector<RuleId>& found) const {
   if (!database_ || bytes.empty()) return;
   std::pair context(this, &found);
-  const auto on_key = [](unsigned key, unsigned long long, unsigned long long, unsigned,
-                         void* raw) {
+  const auto on_pattern = [](unsigned pattern, unsigned long long, unsigned long long, unsigned,
+                             void* raw) {
     const auto [self, list] = *static_cast<decltype(context)*>(raw);
-    list->insert(list->end(), self->rules_of_key_[key].begin(), self->rules_of_key_[key].end());
+    list->insert(list->end(), self->rules_of_pattern_[pattern].begin(),
+                 self->rules_of_pattern_[pattern].end());
     return 0;
   };
   if (hs_scan(database_.get(), reinterpret_cast<const char*>(bytes.data()), bytes.size(), 0,
-              scratch_.get(), on_key, &context) != HS_SUCCESS) {
+              scratch.get(), on_pattern, &context) != HS_SUCCESS) {
     throw std::runtime_error("Hyperscan could not search a payload");
   }
 }
 
-void RuleIndex::find_by_header(const Facts& facts, std::vector<RuleId>& found) const {
-  const Packet& packet = facts.packet;
+void RuleIndex::find_by_header(const PacketContext& context, std::vector<RuleId>& found) const {
+  const Packet& packet = context.packet;
   protocols_.find(packet.protocol, found);
   source_ports_.find(packet.source_port, found);
   destination_ports_.find(packet.destination_port, found);
-  sources_[packet.ip_version == 6].find(facts.source, found);
-  destinations_[packet.ip_version == 6].find(facts.destination, found);
+  sources_[packet.ip_version == 6].find(context.source, found);
+  destinations_[packet.ip_version == 6].find(context.destination, found);
 }
 
 }  // namespace mobius::detect

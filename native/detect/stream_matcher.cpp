@@ -3,18 +3,14 @@
 #include <bit>
 
 namespace mobius::detect {
-namespace {
 
-constexpr uint64_t kWorkForAllStarts = 16 << 20;
-
-}  // namespace
-
-bool wakes(const Watch& watch, const Rule& rule, const LookBack& seen, int64_t fresh,
-           MatchCosts& costs) {
-  if (watch.overdue || watch.matches_so_far || watch.hunger.steps & Hunger::kAnyBytes) return true;
-  const int64_t stop = std::min(seen.end(), watch.hunger.until) - seen.begin();
-  for (uint64_t steps = watch.hunger.steps; steps; steps &= steps - 1) {
-    const Literal& literal = rule.steps[std::countr_zero(steps)].literal;
+bool is_woken(const PendingMatch& pending, const Rule& rule, const StreamBuffer& seen,
+              int64_t fresh, MatchCosts& costs) {
+  if (pending.overdue || pending.matches_so_far || pending.awaited.tests & AwaitedTests::kAnyBytes)
+    return true;
+  const int64_t stop = std::min(seen.end(), pending.awaited.until) - seen.begin();
+  for (uint64_t tests = pending.awaited.tests; tests; tests &= tests - 1) {
+    const Literal& literal = rule.tests[std::countr_zero(tests)].literal;
     const int64_t start = std::max<int64_t>(0, fresh - seen.begin() - literal.size() + 1);
     if (literal.find(seen.from(seen.begin()).data(), start, stop, costs.work) != Literal::kAbsent) {
       return true;
@@ -23,28 +19,29 @@ bool wakes(const Watch& watch, const Rule& rule, const LookBack& seen, int64_t f
   return false;
 }
 
-StreamMatch match_stream(const Watch& watch, const Rule& rule, const LookBack& seen, int64_t fresh,
-                         MatchCosts& costs) {
+StreamMatch match_stream(const PendingMatch& pending, const Rule& rule, const StreamBuffer& seen,
+                         int64_t fresh, int64_t credit, MatchCosts& costs) {
   const Extent& extent = rule.extent;
-  const int64_t lead = rule.key ? extent.lead.value_or(kLookBack) : 0;
-  const int64_t earliest = std::max(seen.begin(), watch.key_end - lead);
-  const int64_t content_end = rule.key ? watch.key_end + rule.key->tail : 0;
+  const int64_t lead = rule.fast_pattern ? extent.lead.value_or(kLookBack) : 0;
+  const int64_t earliest = std::max(seen.begin(), pending.pattern_end - lead);
+  const int64_t content_end = rule.fast_pattern ? pending.pattern_end + rule.fast_pattern->tail : 0;
   StreamMatch result;
   if (content_end > seen.end()) {
-    result.hunger = {Hunger::kAnyBytes, content_end};
+    result.awaited = {AwaitedTests::kAnyBytes, content_end};
     return result;
   }
 
   const auto matches_from = [&](int64_t origin) {
-    Matcher matcher(rule.steps, seen.from(origin), costs,
-                    rule.key ? rule.key->step : Matcher::kNoKey, content_end - origin);
+    Matcher matcher(rule.tests, seen.from(origin), costs,
+                    rule.fast_pattern ? rule.fast_pattern->test : Matcher::kNoPattern,
+                    content_end - origin);
     Match match = matcher.run();
     if (match == Match::kSoFar && rule.on_segments && origin == fresh) match = Match::kYes;
     result.match = std::max(result.match, match);
     result.first_read = std::min(result.first_read, origin);
-    if (const Hunger hunger = matcher.hunger(); hunger.steps) {
-      result.hunger.steps |= hunger.steps;
-      result.hunger.until = std::max(result.hunger.until, origin + hunger.until);
+    if (const AwaitedTests awaited = matcher.awaited(); awaited.tests) {
+      result.awaited.tests |= awaited.tests;
+      result.awaited.until = std::max(result.awaited.until, origin + awaited.until);
     }
     return match == Match::kYes;
   };
@@ -52,27 +49,31 @@ StreamMatch match_stream(const Watch& watch, const Rule& rule, const LookBack& s
   if (extent.anchored) {
     // A rule that names no position is not meant for each segment, only for each message.
     const auto starts = seen.starts_from(earliest);
-    const uint64_t limit = costs.work + kWorkForAllStarts;
+    const uint64_t limit = costs.work + std::max<int64_t>(credit, 0);
     for (auto start = starts.rbegin(); start != starts.rend(); ++start) {
-      if (start->offset >= watch.last_key_end) continue;
+      if (start->offset >= pending.last_pattern_end) continue;
       if (extent.excludes && !rule.on_segments && start->offset != start->message) continue;
       if (matches_from(start->offset)) break;
-      if (costs.work > limit) {
-        ++costs.retry_limit_hits;
+      if (costs.work > limit && std::next(start) != starts.rend()) {
+        const bool found = start->message >= earliest && matches_from(start->message);
+        costs.retry_limit_hits += !found;
         break;
       }
     }
   } else if (!matches_from(earliest) && extent.excludes) {
-    const int64_t latest = rule.key ? watch.last_key_end - 1 : fresh;
+    const int64_t latest = rule.fast_pattern ? pending.last_pattern_end - 1 : fresh;
     const int64_t message = std::max(seen.message_at(latest), fresh - kMessageBytes);
     if (message > earliest) matches_from(message);
   }
-  // The latest occurrence of a cut key may still lack the rest of its content.
-  if (rule.key && rule.key->tail && watch.last_key_end + rule.key->tail > seen.end()) {
-    result.hunger.steps |= rule.key->step < 63 ? uint64_t{1} << rule.key->step : Hunger::kAnyBytes;
-    result.hunger.until = std::max(result.hunger.until, watch.last_key_end + rule.key->tail);
+  // The latest occurrence of a cut pattern may still lack the rest of its content.
+  if (rule.fast_pattern && rule.fast_pattern->tail &&
+      pending.last_pattern_end + rule.fast_pattern->tail > seen.end()) {
+    result.awaited.tests |= rule.fast_pattern->test < 63 ? uint64_t{1} << rule.fast_pattern->test
+                                                         : AwaitedTests::kAnyBytes;
+    result.awaited.until =
+        std::max(result.awaited.until, pending.last_pattern_end + rule.fast_pattern->tail);
   }
-  result.hunger.until = std::min(result.hunger.until, watch.last_key_end + extent.reach);
+  result.awaited.until = std::min(result.awaited.until, pending.last_pattern_end + extent.reach);
   return result;
 }
 

@@ -6,9 +6,9 @@ namespace {
 constexpr uint32_t kRequestUpdates = 4;
 constexpr size_t kUpdatesPerTurn = 256;  // packets get their turn in between
 
-class Batch {
+class Updates {
  public:
-  explicit Batch(Wire request) {
+  explicit Updates(Wire request) {
     for (protozero::pbf_reader reader(request);
          reader.next(kRequestUpdates, protozero::pbf_wire_type::length_delimited);) {
       updates_.push_back(reader.get_view());
@@ -43,9 +43,9 @@ class Batch {
 
 void Device::load(const std::string& library, const Layout& layout, Wire entries, uint32_t queues) {
   auto loaded = std::make_unique<Pipeline>(library, layout, queues);
-  Batch batch(entries);
-  while (batch.advance(*loaded, true)) continue;
-  for (const Unapplied& entry : batch.unapplied) {
+  Updates updates(entries);
+  while (updates.advance(*loaded, true)) continue;
+  for (const Unapplied& entry : updates.unapplied) {
     if (entry.refusal.code == Code::kAlreadyExists) continue;  // the first of two equal keys wins
     throw std::runtime_error(std::string("a constant entry is bad: ") + entry.refusal.message);
   }
@@ -53,19 +53,15 @@ void Device::load(const std::string& library, const Layout& layout, Wire entries
 }
 
 std::vector<Unapplied> Device::write(Wire request) {
-  Batch batch(request);
-  while (with_pipeline([&](auto& pipeline) { return batch.advance(*pipeline, false); })) continue;
-  return std::move(batch.unapplied);
+  Updates updates(request);
+  while (with_pipeline([&](auto& pipeline) { return updates.advance(*pipeline, false); })) continue;
+  return std::move(updates.unapplied);
 }
 
-void Device::process(Bytes batch, Output& output) {
+void Device::process(Bytes batch, Batch& output) {
   for_each_record(batch, [](const RecordHead&, Bytes) {});  // a bad batch changes nothing
-  with_pipeline([&](auto& pipeline) {
-    if (!pipeline) return;
-    for_each_record(batch, [&](const RecordHead& head, Bytes frame) {
-      pipeline->process(head, frame, output);
-    });
-  });
+  const std::lock_guard lock(mutex_);
+  for_each_record(batch, [&](const RecordHead& head, Bytes frame) { run(head, frame, output); });
 }
 
 }  // namespace mobius::embedded

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/fair_mutex.hpp"
+#include "common/switch.hpp"
 #include "control.hpp"
 
 namespace mobius::embedded {
@@ -12,8 +13,14 @@ struct Unapplied {
   Refusal refusal;
 };
 
-class Device {
+class Device final : public Switch {
  public:
+  void lock() override { mutex_.lock(); }
+  void unlock() override { mutex_.unlock(); }
+  void run(const RecordHead& head, Bytes frame, Batch& output) override {
+    if (pipeline_) pipeline_->process(head, frame, output);
+  }
+
   // Calls `use` with the pipeline's pointer, which is null until a program is loaded.
   template <typename Use>
   auto with_pipeline(Use use) {
@@ -25,7 +32,7 @@ class Device {
   void load(const std::string& library, const Layout& layout, Wire entries, uint32_t queues);
   std::vector<Unapplied> write(Wire request);
   // Appends to `output`. Without a program, every frame is dropped.
-  void process(Bytes batch, Output& output);
+  void process(Bytes batch, Batch& output);
 
  private:
   FairMutex mutex_;

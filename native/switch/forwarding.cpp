@@ -59,7 +59,7 @@ Pipeline::BufferPtr Pipeline::copy(const Packet& packet) {
   return buffer;
 }
 
-void Pipeline::process(const RecordHead& head, Bytes frame, Output& output) {
+void Pipeline::process(const RecordHead& head, Bytes frame, Batch& output) {
   if (frame.size() > kLongestFrame) {
     ++losses.oversize;
     return;
@@ -144,7 +144,7 @@ void Pipeline::clone_from_ingress(const Packet& packet) {
   finish_clone(std::move(clone), packet.requests.clone_session);
 }
 
-void Pipeline::run_egress(BufferPtr& buffer, Output& output) {
+void Pipeline::run_egress(BufferPtr& buffer, Batch& output) {
   Packet& packet = buffer->packet();
   Standard& standard = packet.standard;
   const uint32_t port = standard.egress_port;

@@ -64,7 +64,7 @@ nb::tuple read(Device& device, const nb::bytes& entity) {
 }
 
 nb::bytes process(Device& device, const nb::bytes& batch) {
-  thread_local Output output;
+  thread_local Batch output;
   output.clear();
   const Bytes bytes = bytes_of(batch);
   without_gil([&] { device.process(bytes, output); });
@@ -97,7 +97,8 @@ nb::list take_digests(Device& device) {
 }
 
 nb::tuple losses(Device& device) {
-  const Losses lost = with_loaded(device, [](Pipeline& pipeline) { return pipeline.losses; });
+  const PipelineLosses lost =
+      with_loaded(device, [](Pipeline& pipeline) { return pipeline.losses; });
   return nb::make_tuple(lost.looping, lost.oversize, lost.digests);
 }
 
@@ -127,6 +128,10 @@ NB_MODULE(_native, module) {
       .def("write", write)
       .def("read", read)
       .def("process", process)
+      .def("capsule",
+           [](Device& self) {
+             return nb::capsule(static_cast<Switch*>(&self), Switch::kCapsuleName);
+           })
       .def("set_replicas", set_replicas)
       .def("want_digest", want_digest)
       .def("take_digests", take_digests)

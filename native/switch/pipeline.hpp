@@ -12,11 +12,6 @@
 
 namespace mobius::embedded {
 
-constexpr size_t kLongestFrame = 1 << 19;
-
-// GCC 12's std::ranges::copy would take a byte at a time.
-inline void copy_bytes(Bytes from, uint8_t* to) { std::copy_n(from.data(), from.size(), to); }
-
 struct Replica {
   uint16_t port, instance;
 };
@@ -27,31 +22,8 @@ struct Digest {
 };
 
 // What the switch itself, and not the program, threw away.
-struct Losses {
+struct PipelineLosses {
   uint64_t looping = 0, oversize = 0, digests = 0;
-};
-
-// A batch that is being written.
-class Output {
- public:
-  // Where the next record's frame goes, so that it can be written before its length is known.
-  uint8_t* room_for(size_t length) {
-    const size_t end = size_ + sizeof(RecordHead) + length;
-    if (end > buffer_.size()) buffer_.resize(end + end / 4);
-    return buffer_.data() + size_ + sizeof(RecordHead);
-  }
-  uint8_t* add(RecordHead head) {
-    uint8_t* const frame = room_for(head.length);
-    std::memcpy(frame - sizeof head, &head, sizeof head);
-    size_ += sizeof head + head.length;
-    return frame;
-  }
-  Bytes bytes() const { return {buffer_.data(), size_}; }
-  void clear() { size_ = 0; }
-
- private:
-  std::vector<uint8_t> buffer_;
-  size_t size_ = 0;
 };
 
 class Pipeline final : Runtime {
@@ -59,7 +31,7 @@ class Pipeline final : Runtime {
   Pipeline(const std::string& library, const Layout& layout, uint32_t priority_queues);
 
   // Runs a frame and all its copies to completion.
-  void process(const RecordHead& head, Bytes frame, Output& output);
+  void process(const RecordHead& head, Bytes frame, Batch& output);
 
   Table* find_table(uint32_t id);
   std::deque<Table>& all_tables() { return tables_; }
@@ -70,7 +42,7 @@ class Pipeline final : Runtime {
   std::unordered_map<uint32_t, std::vector<Replica>> multicast_groups, clone_sessions;
   std::unordered_set<uint32_t> wanted_digests;
   std::vector<Digest> digests;
-  Losses losses;
+  PipelineLosses losses;
 
  private:
   // A packet in the switch.
@@ -98,7 +70,7 @@ class Pipeline final : Runtime {
   // These three take the buffer if it goes on.
   void enqueue(BufferPtr& buffer, uint16_t port);
   void run_ingress(BufferPtr& buffer);
-  void run_egress(BufferPtr& buffer, Output& output);
+  void run_egress(BufferPtr& buffer, Batch& output);
   void release(BufferPtr buffer);
 
   const std::shared_ptr<void> library_;

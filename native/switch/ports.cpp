@@ -9,10 +9,6 @@ namespace {
 constexpr size_t kMostBytesFromController = 1 << 20;
 constexpr size_t kMostBytesToController = 16 << 20;
 
-void append(Output& batch, const RecordHead& head, Bytes frame) {
-  copy_bytes(frame, batch.add(head));
-}
-
 }  // namespace
 
 Ports::Ports(Device& device, const std::map<uint32_t, std::string>& interfaces,
@@ -35,7 +31,7 @@ void Ports::inject(Bytes frame) {
     return stopping_ || from_controller_.bytes().size() < kMostBytesFromController;
   });
   if (from_controller_.bytes().empty()) eventfd_write(doorbell_, 1);
-  append(from_controller_, {uint32_t(frame.size()), cpu_port_.value(), now_ns()}, frame);
+  from_controller_.add({0, cpu_port_.value(), now_ns()}, frame);
 }
 
 std::vector<uint8_t> Ports::wait(std::chrono::duration<double> timeout) {
@@ -109,7 +105,7 @@ void Ports::scatter() {
   for_each_record(leaving_.bytes(), [&](const RecordHead& head, Bytes frame) {
     if (head.port != cpu_port_) return;
     if (to_controller_.bytes().size() < kMostBytesToController) {
-      append(to_controller_, head, frame);
+      to_controller_.add(head, frame);
     } else {
       ++lost_packet_ins_;
     }

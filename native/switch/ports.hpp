@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "device.hpp"
-#include "interface.hpp"
+#include "source/interface.hpp"
 
 namespace mobius::embedded {
 
@@ -41,11 +41,11 @@ class Ports {
   const Descriptor doorbell_;
   std::deque<Interface> interfaces_;
   std::array<Interface*, kDropPort + 1> by_port_{};
-  Output arrived_, leaving_;
+  Batch arrived_, leaving_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  Output from_controller_, to_controller_;
+  Batch from_controller_, to_controller_;
   bool has_digests_ = false;
   uint64_t lost_packet_ins_ = 0;
   std::atomic<bool> stopping_ = false;

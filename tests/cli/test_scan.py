@@ -179,4 +179,4 @@ def test_ctrl_c_leaves_whole_lines(tmp_path):
 def test_a_scan_does_not_load_grpc(tmp_path):
     command = [sys.executable, "-X", "importtime", *PROCESS[1:], *DEMO]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
-    assert "mobius.host.replay" in imports and "grpc" not in imports
+    assert "mobius.host.scan" in imports and "grpc" not in imports

@@ -129,9 +129,9 @@ def test_a_cut_capture_warns(streams, capsys):
 
 
 def test_bad_input_is_one_line_and_makes_no_folder(tmp_path, monkeypatch):
-    (tmp_path / "in").write_bytes(pcap([], link=105))
+    (tmp_path / "in").write_bytes(pcap([], link=187))
     message = mobius(monkeypatch, "streams", "-r", tmp_path / "in", "-o", tmp_path / "out")
-    assert "link type IEEE802_11" in message
+    assert "link type BLUETOOTH_HCI_H4" in message
     assert not (tmp_path / "out").exists()
 
 
@@ -177,7 +177,7 @@ def test_a_closed_pipe_costs_no_file(tmp_path, closed, status):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_writes_out_what_was_read(tmp_path, number):
     other = Talk(("10.0.0.9", 1))
-    flawed = [*other.handshake(), other.up(1, b"x"), Talk(other.client, isn=(7, 7)).handshake()[0]]
+    flawed = [*other.handshake(), other.up(1, b"x"), *Talk(other.client, isn=(7, 7)).handshake()]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*COMMAND, tmp_path], **pipes) as process:
         process.stdin.write(pcap([T.up(0, b"still open"), *flawed]))

@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 from mobius._shared.batch import pack, unpack
+from mobius.compiler.plugins import PluginSpec
 from mobius.errors import MobiusError
 from mobius.host.capture import Capture
-from mobius.host.graph import Host, PluginSpec
 from mobius.pipeline import constants as c
+from support.commands import save
 from support.host_traffic import SECOND, SYN, Talk, ethernet, from_host, ip, report, reports
+from support.hosts import LiveHost, answers
 
 HELD = c.FLAG_TO_CORE | c.FLAG_HELD
 TALK, OTHER = Talk(), Talk(("10.0.0.9", 50000))
@@ -67,11 +69,7 @@ def events():
 
 @pytest.fixture
 def host_of(tmp_path, events):
-    return lambda *specs, **options: Host(specs, events.append, tmp_path, **options)
-
-
-def answers(batch):
-    return [(fields["op"], fields["number"]) for fields in map(from_host, unpack(batch))]
+    return lambda *specs, **options: LiveHost(tmp_path, specs, events, **options)
 
 
 def say(*words, talk=TALK):
@@ -192,7 +190,7 @@ def test_a_plugin_that_hangs_is_bypassed_until_it_is_loaded_again(host_of, spec,
     thread.join(60)
     assert not thread.is_alive()
     host.load(spec("stuck"))
-    assert host.plugins()[0]["state"] == "running"
+    assert host.stats()["plugins"]["stuck"]["state"] == "running"
     host.finish()
 
 
@@ -255,14 +253,18 @@ def test_the_streams_plugin_writes_files_and_reports_gaps(host_of, tmp_path, eve
     assert events[0]["stream_file"].items() >= {"file": name, "gap_bytes": 2}.items()
 
 
-def test_a_built_in_plugins_failure_is_raised_only_if_strict(host_of, tmp_path):
-    lenient, strict = (host_of(PluginSpec("s", 1, "streams"), strict=s) for s in (False, True))
+def test_a_built_in_plugins_failure_is_counted_live(host_of, tmp_path):
+    host = host_of(PluginSpec("s", 1, "streams"))
     (tmp_path / "s").rmdir()
-    batch = reports(TALK.exchange(b"a", b"b"), flags=HELD)
-    assert answers(lenient.feed(batch)) == back(*range(1, 9))
-    assert "No such file" in lenient.plugins()[0]["error"]
-    with pytest.raises(MobiusError, match="No such file"):
-        strict.feed(batch)
+    assert answers(host.feed(reports(TALK.exchange(b"a", b"b"), flags=HELD))) == back(*range(1, 9))
+    assert "No such file" in host.stats()["plugins"]["s"]["error"]
+
+
+def test_a_built_in_plugins_failure_ends_a_scan(mobius, tmp_path):
+    policy = "version: 1\nplugins: {s: {use: streams, options: {folder: /proc/self}}}"
+    capture = save(tmp_path / "c", TALK.exchange(b"a", b"b"))
+    result = mobius("scan", "-r", capture, "-c", save(tmp_path / "p.yaml", policy))
+    assert (result.status, result.err.count("\n")) == (1, 1) and "No such file" in result.err
 
 
 def test_failed_writes_leave_reassembly_sound(host_of, tmp_path):

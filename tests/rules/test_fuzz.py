@@ -5,15 +5,15 @@ import random
 import pytest
 
 from mobius._shared.batch import pack
+from mobius.compiler.plugins import PluginSpec
 from mobius.compiler.program import compile_policy
-from mobius.host.confirm import Confirm
 from mobius.pipeline import constants
-from mobius.plugin import Context
 from mobius.policy.model import Definition
 from mobius.rules import load_rules
 from support import mutation, rule_cases
 from support.commands import save
 from support.host_traffic import report
+from support.hosts import LiveHost
 from support.policies import udp
 from support.rules import Session, icmp, rule
 
@@ -59,8 +59,9 @@ def test_a_mutated_file_is_used_or_refused(tmp_path):
         for error in loaded.errors:
             raise error
         compile_policy(Definition(), loaded.rules)
-        plugin = Confirm(Context("rules", tmp_path, lambda _: None), rules=loaded)
-        plugin.feed(flagged)
-        plugin.close()
+        (tmp_path / "eve.json").unlink(missing_ok=True)
+        host = LiveHost(tmp_path, [PluginSpec("rules", 1, "rules", {"rules": loaded})], [])
+        host.feed(flagged)
+        host.finish()
 
     mutation.use_or_refuse(tmp_path / "file", seeds, use)

@@ -5,6 +5,7 @@ import struct
 
 from mobius._shared.batch import Record, pack
 from mobius.pipeline import constants as c
+from mobius.pipeline.host_headers import FromHost, ToHost
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 SECOND = 10**9
@@ -73,11 +74,9 @@ def pcap(frames, *, link=1, order="<", nano=False, snap=262144):
 
 
 def report(frame, *, flags=c.FLAG_TO_CORE, plugin=1, number=1, time_ns=SECOND, wire_length=0):
-    header = struct.pack(
-        "!BBHH6xH2xQQI", c.OP_PACKET, flags, 3, plugin, c.HOST_ETHER_TYPE, time_ns, number,
-        wire_length or len(frame),
-    )  # fmt: skip
-    return Record(c.CPU_PORT, header.ljust(c.TO_HOST_BYTES, b"\0") + frame, time_ns)
+    header = ToHost(c.OP_PACKET, flags, 3, plugin, ether_type=c.HOST_ETHER_TYPE, frame=frame)
+    header = header._replace(time_ns=time_ns, number=number, wire_length=wire_length or len(frame))
+    return Record(c.CPU_PORT, header.pack(), time_ns)
 
 
 def reports(frames, **fields):
@@ -86,6 +85,6 @@ def reports(frames, **fields):
 
 def from_host(record):
     """The fields of from_host_t, and the frame."""
-    names = ("op", "ingress_port", "wire_length", "ether_type", "time_ns", "number")
-    fields = dict(zip(names, struct.unpack_from("!BxH4xIH2xQQ", record.frame), strict=True))
-    return fields | {"frame": record.frame[c.FROM_HOST_BYTES :]}
+    header = FromHost.read(record.frame)
+    names = ("op", "ingress_port", "wire_length", "ether_type", "time_ns", "number", "frame")
+    return {name: getattr(header, name) for name in names}

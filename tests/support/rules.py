@@ -1,16 +1,21 @@
 """Rules and frames through the real switch and the rule plugin."""
 
+import json
 import struct
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mobius._shared.batch import unpack
 from mobius.compiler.deployment import prepare
 from mobius.host.capture import Capture
-from mobius.host.replay import replaying
+from mobius.host.host import open_log
+from mobius.host.scan import scanning
+from mobius.pipeline import constants
 from mobius.policy.model import Definition, RuleSources
 from mobius.rules import load_rules
 from mobius.runtime import offline
+from mobius.runtime.frames import Report
 from support.host_traffic import ACK, CLIENT, FIN, SERVER, SYN, ethernet, ip, pcap, tcp
 
 
@@ -29,7 +34,13 @@ def load(*lines, **settings):
 class Outcome:
     events: list
     stats: dict  # of the rule plugin
-    reports: bytes
+    reports: list
+    lost: dict  # the reasons that are not zero
+
+    @property
+    def forwarded(self):
+        """The packets' numbers."""
+        return [each.number for each in self.reports if each.flags & constants.FLAG_FORWARDED]
 
     @property
     def sids(self):
@@ -49,18 +60,21 @@ def deploy(rules, *, midstream=False, inline=False):
     return prepare(replace(definition, settings=settings), offline.PROFILE, rules)
 
 
-def run(deployment, frames, change=lambda reports: reports, **for_rules):
-    """`change` stands between the switch and the host."""
-    events, reports = [], b""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "test.pcap")
-        path.write_bytes(pcap(frames))
-        with replaying(deployment, "embedded", events.append, folder, **for_rules) as replay:
-            feed = replay.host.feed
-            replay.host.feed = lambda batch: feed(change(batch))
-            reports = b"".join(replay.run(Capture(path)))
-            replay.host.finish()
-            return Outcome(events, replay.confirmation_stats(), reports)
+def run(deployment, frames, *, workers=1, target="embedded", **for_rules):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "test.pcap").write_bytes(pcap(frames))
+        capture, log = Capture(folder / "test.pcap"), open_log(folder)
+        with scanning(capture, deployment, target, folder, log, workers=workers, **for_rules) as it:
+            it.host.merger.keep_reports(0, None)
+            list(it.replay.run())
+            reports = [Report.read(each.frame) for each in unpack(it.host.merger.take_reports())]
+            lost = {why: count for why, count in it.stats()["lost"].items() if count["packets"]}
+            return Outcome(logged(folder), it.rule_stats(), reports, lost)
+
+
+def logged(folder):
+    return [json.loads(line) for line in (folder / "eve.json").read_text().splitlines()]
 
 
 def scan(rules, frames, *, midstream=False, inline=False, **for_rules):

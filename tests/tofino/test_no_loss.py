@@ -11,8 +11,6 @@ from mobius.compiler.deployment import prepare
 from mobius.compiler.entries import LANES
 from mobius.compiler.profile import TOFINO
 from mobius.host.capture import Capture
-from mobius.host.graph import Host
-from mobius.host.replay import Replay, replaying
 from mobius.pipeline import constants as c
 from mobius.pipeline import tna_constants as tna
 from mobius.runtime import offline
@@ -20,6 +18,7 @@ from mobius.runtime.frames import Report
 from support.commands import save
 from support.host_traffic import Talk
 from support.policies import udp, with_rules
+from support.rules import run
 
 RULES = 60
 
@@ -39,7 +38,7 @@ def case(tmp_path):
             cut = noise.randrange(1, len(stream))
             talk = Talk((f"10.{sid % 5}.0.{1 + miss}", 2000 + sid), ("192.0.2.1", port + sid % 2))
             frames += [*talk.handshake(), talk.up(0, stream[:cut]), talk.up(cut, stream[cut:])]
-    return with_rules(tmp_path, *rules), list(Capture(save(tmp_path / "case.pcap", frames)))
+    return with_rules(tmp_path, *rules), frames
 
 
 def sids(events):
@@ -49,26 +48,20 @@ def sids(events):
 @pytest.mark.parametrize(
     ("key_bytes", "lane_rows"), [(tna.LONG_KEY_BYTES, 1024), (tna.LANE_KEY_BYTES, 1024), (9, 40)]
 )
-def test_entries_of_tofinos_key_lengths_lose_none_in_v1model(case, tmp_path, key_bytes, lane_rows):
+def test_entries_of_tofinos_key_lengths_lose_none_in_v1model(case, key_bytes, lane_rows):
     capacities = {**offline.PROFILE.capacities, LANES: lane_rows}
     narrow = replace(
         offline.PROFILE, key_bytes=key_bytes, class_bits=TOFINO.class_bits, capacities=capacities
     )
-    policy, batches = case
-    events = []
-    with replaying(prepare(policy._definition, narrow), "embedded", events.append, tmp_path) as run:
-        list(run.run(batches))
-    assert sids(events) == list(range(1, RULES + 1))
+    policy, frames = case
+    assert sids(run(prepare(policy._definition, narrow), frames).events) == [*range(1, RULES + 1)]
 
 
-def test_the_interpreted_tna_program_loses_none_and_spares_the_host(case, bench, tmp_path):
-    policy, batches = case
-    deployment, events = bench.install(policy), []
-    host = Host(deployment.plugin_specs(), events.append, tmp_path, strict=True)
-    answers = list(Replay(deployment, [bench.controller], host).run(batches))
-    host.finish()
-    assert sids(events) == list(range(1, RULES + 1))
-    reports = [Report.read(record.frame) for batch in answers for record in unpack(batch)]
+def test_the_interpreted_tna_program_loses_none_and_spares_the_host(case, bench):
+    policy, frames = case
+    outcome = run(bench.install(policy), frames, target=bench.controller)
+    assert sids(outcome.events) == list(range(1, RULES + 1))
+    reports = outcome.reports
     assert sum(bool(r.flags & c.FLAG_FLAGGED or r.uncertain) for r in reports) < RULES * 1.3
 
 

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,9 +25,26 @@ _COMMANDS: tuple[str, ...] = (
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"mobius {version('mobius')}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Sort traffic for intrusion sensors with a P4 switch."""
+
+
 def _build(names: tuple[str, ...]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Sort traffic for intrusion sensors with a P4 switch.")(lambda: None)
+    app.callback()(_options)
     for name in names:
         app.add_typer(importlib.import_module(f"mobius.cli.{name}").app)
     return app

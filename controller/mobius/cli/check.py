@@ -4,6 +4,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -13,14 +14,15 @@ from mobius._shared.output import columns, say, say_json
 from mobius._shared.wording import counted
 from mobius.cli import options
 from mobius.cli.options import Target
-from mobius.cli.reading import reading
+from mobius.cli.reading import follow, reading
 from mobius.compiler.deployment import Deployment, prepare
 from mobius.compiler.profile import TOFINO
 from mobius.compiler.signatures import Where
 from mobius.compiler.tna import trips
 from mobius.errors import printable
 from mobius.explain import coverage
-from mobius.host.replay import replaying
+from mobius.host.capture import Capture
+from mobius.host.scan import scanning
 from mobius.policy.classbench import read_filters
 from mobius.runtime import offline
 
@@ -44,8 +46,8 @@ def check(
     thresholds: options.ThresholdsOption = None,
     midstream: options.MidstreamOption = False,
     inline: options.InlineOption = False,
-    capture: Annotated[
-        str | None,
+    sources: Annotated[
+        list[str] | None,
         typer.Option("--read", "-r", metavar="CAPTURE", help="Measure each pattern's hits on it."),
     ] = None,
     remaining: Annotated[
@@ -74,7 +76,7 @@ def check(
         message = "give rules (-S or --suricata-config), a policy (-c) or filters (--acl)"
         raise typer.BadParameter(message)
     tofino = target is Target.TOFINO
-    if tofino and capture:
+    if tofino and sources:
         raise typer.BadParameter("a capture cannot be run on Tofino", param_hint="--read")
     if packet_size and not tofino:
         raise typer.BadParameter("it needs --target tofino", param_hint="--packet-size")
@@ -85,18 +87,19 @@ def check(
     definition.acl += read_filters(acl) if acl else []
     deployment = prepare(definition, TOFINO if tofino else offline.PROFILE)
 
-    read = {rule.location.file for rule in deployment.rules.rules}
-    read |= {rule.location.file for rule in deployment.rules.skipped}
-    for output in filter(None, (remaining, graph)):
-        options.refuse_overwriting(output, policy, acl, capture, *configs, *read)
-    if remaining:
-        remaining.write_bytes(deployment.rules.remaining())
-    if graph:
-        from mobius.explain.drawing import draw
+    with reading(sources) if sources else nullcontext() as capture:
+        inputs = options.inputs_of(deployment, policy, capture) + ([acl.stat()] if acl else [])
+        for output in filter(None, (remaining, graph)):
+            options.refuse_overwriting(output, inputs)
+        if remaining:
+            remaining.write_bytes(deployment.rules.remaining())
+        if graph:
+            from mobius.explain.drawing import draw
 
-        draw(deployment.program, graph)
+            draw(deployment.program, graph)
+        measured = _measure(deployment, capture, target) if capture else None
 
-    report = coverage.report(deployment, _measure(deployment, capture, target) if capture else None)
+    report = coverage.report(deployment, measured)
     if tofino:
         sizes = [packet_size] if packet_size else _FRAME_SIZES
         report["recirculation"] = [coverage.recirculation(deployment, size) for size in sizes]
@@ -111,15 +114,14 @@ def check(
     raise typer.Exit(1 if report["errors"] else 0)
 
 
-def _measure(deployment: Deployment, capture: str, target: str) -> coverage.Measured:
+def _measure(deployment: Deployment, capture: Capture, target: str) -> coverage.Measured:
     with (
-        reading(capture) as batches,
         tempfile.TemporaryDirectory() as folder,
-        replaying(deployment, target, lambda _: None, Path(folder), profile=True) as replay,
+        scanning(capture, deployment, target, Path(folder), None, profile=True) as scan,
     ):
-        for _ in replay.run(batches):
+        for _ in follow(capture, scan.replay.run()):
             pass
-    return dict(replay.confirmation_stats().get("rules", {}))
+        return dict(scan.rule_stats().get("rules", {}))
 
 
 def _lines(report: coverage.Report, each_rule: bool) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 from mobius._shared.output import columns
 from mobius._shared.wording import counted
 from mobius.cli import ctl_words as words
+from mobius.explain.losses import describe_losses
 
 Items = list[dict[str, Any]]
 
@@ -150,6 +151,7 @@ def _host_lines(place: str, holder: dict[str, Any]) -> Iterator[str]:
             f"  the {place} took {counted(host['packets'], 'packet')}, handed back "
             f"{host['handed_back']:,}, dropped {host['dropped']:,} and lost {lost:,}"
         )
+    yield from (f"  {line}" for line in describe_losses(host["lost"]))
     for name, plugin in host["plugins"].items():
         if plugin["errors"]:
             yield f"  plugin {name} failed {counted(plugin['errors'], 'time')}: {plugin['error']}"

@@ -1,7 +1,8 @@
 """The options that say which policy and rules a command uses."""
 
 import enum
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from mobius._shared.output import warn
 from mobius.compiler.deployment import Deployment, prepare
 from mobius.compiler.profile import Profile
 from mobius.errors import MobiusError, printable
+from mobius.host.capture import Capture
 from mobius.policy.file import load_policy
 from mobius.policy.model import Definition, RuleSources
 from mobius.rules.source import BadLineError
@@ -133,7 +135,15 @@ def _variable(text: str) -> tuple[str, str]:
     return name.strip().removeprefix("$"), value
 
 
-def refuse_overwriting(output: Path, *inputs: str | Path | None) -> None:
-    for path in (Path(each) for each in inputs if each):
-        if output.exists() and path.exists() and output.samefile(path):
-            raise MobiusError(f"{output} is also an input, and would be overwritten")
+def inputs_of(
+    deployment: Deployment, policy: Path | None, capture: Capture | None = None
+) -> list[os.stat_result]:
+    """Every file that a run reads."""
+    uses = (plugin.use.rpartition(":")[0] for plugin in deployment.program.plugins.values())
+    paths = [*deployment.rules.files, *map(Path, filter(None, [policy, *uses]))]
+    return [path.stat() for path in paths if path.is_file()] + (capture.files if capture else [])
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[os.stat_result]) -> None:
+    if output.is_file() and any(os.path.samestat(output.stat(), each) for each in inputs):
+        raise MobiusError(f"{output} is also an input, and would be overwritten")

@@ -1,24 +1,34 @@
 """`mobius scan`"""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from mobius._shared import native
 from mobius._shared.output import columns, say
 from mobius._shared.wording import counted
 from mobius.cli import options
-from mobius.cli.reading import CaptureOption, reading
+from mobius.cli.reading import (
+    CaptureOption,
+    FilterArgument,
+    FilterOption,
+    WorkersOption,
+    follow,
+    reading,
+)
+from mobius.compiler.deployment import Deployment
 from mobius.errors import MobiusError
-from mobius.host.capture import CaptureWriter
-from mobius.host.eve import EveLog, timestamp
-from mobius.host.replay import Replay, replaying
+from mobius.explain.losses import describe_losses
+from mobius.host.host import open_log
+from mobius.host.scan import scanning
 from mobius.pipeline import constants
 from mobius.rules import RuleSet
+from mobius.rules.source import BadLineError
 from mobius.runtime import offline
 
 app = typer.Typer()
@@ -50,49 +60,43 @@ def scan(
             help="Save what the policy's sensors would get or, if it has none, what is forwarded.",
         ),
     ] = None,
-    workers: Annotated[
-        int, typer.Option(min=1, max=64, help="Switches to divide the flows among, a core each.")
-    ] = 1,
+    workers: WorkersOption = None,
     target: options.TargetOption = options.Software.EMBEDDED,
+    bpf: FilterOption = "",
+    words: FilterArgument = None,
 ) -> None:
     """Run a capture through the switch and the plugins, and log the alerts."""
     sources = options.Sources(
         policy, rules, variables, suricata_config, classification, thresholds, midstream, inline
     )
-    alerts: Counter[tuple[int, str]] = Counter()
-
-    def emit(event: dict[str, Any]) -> None:
-        log.write(event)
-        if event.get("event_type") == "alert":
-            alert = event.get("alert", {})
-            alerts[alert.get("signature_id", 0), alert.get("signature", "")] += 1
-
-    with ExitStack() as stack:
-        batches = stack.enter_context(reading(source))
+    with reading(source, bpf, *words or ()) as capture:
         deployment = sources.deployment(offline.PROFILE)
-        log_dir.mkdir(parents=True, exist_ok=True)
-        log = stack.enter_context(EveLog(log_dir))
-        replay = stack.enter_context(replaying(deployment, target, emit, log_dir, switches=workers))
+        logs = (log_dir / "eve.json", log_dir / "fast.log")
+        inputs = options.inputs_of(deployment, policy, capture)
+        for output in logs:
+            options.refuse_overwriting(output, inputs)
+        log = open_log(log_dir)
         if write:
-            options.refuse_overwriting(write, source, policy, log_dir / "eve.json", *(rules or ()))
-        writer = write and stack.enter_context(CaptureWriter(write))
-        sensors = any(service.sensor for service in deployment.program.services.values())
-        kept = (
-            constants.FLAG_SENSOR | constants.FLAG_TO_CORE if sensors else constants.FLAG_FORWARDED
-        )
-        try:
-            for reports in replay.run(batches):
-                if writer:
-                    writer.write(reports, kept)
-                log.flush()
-        except KeyboardInterrupt:
-            raise MobiusError(
-                f"interrupted; {log_dir / 'eve.json'} has the alerts so far"
-            ) from None
-        replay.host.finish()
-        stats = replay.stats()
-        log.write(_stats_event(stats, alerts.total()))
-    say(_summary(replay, stats, alerts, log_dir))
+            options.refuse_overwriting(write, inputs + [path.stat() for path in logs])
+        with scanning(capture, deployment, target, log_dir, log, workers=workers) as run:
+            if write:
+                run.host.merger.keep_reports(_flags_to_save(deployment), os.fsencode(write))
+            try:
+                for _ in follow(capture, run.replay.run()):
+                    pass
+            except KeyboardInterrupt:
+                raise MobiusError(f"interrupted; {logs[0]} has the alerts so far") from None
+            stats, rule_stats = run.stats(), run.rule_stats()
+        log.write(_stats_event(stats, log.alerts()))
+    say(_rule_lines(deployment.rules))
+    say(_traffic_lines(stats, rule_stats, capture.reader.packets()))
+    say(_alert_lines(log, logs[0]))
+
+
+def _flags_to_save(deployment: Deployment) -> int:
+    if any(service.sensor for service in deployment.program.services.values()):
+        return constants.FLAG_SENSOR | constants.FLAG_TO_CORE
+    return constants.FLAG_FORWARDED
 
 
 def _stats_event(stats: dict[str, Any], alerts: int) -> dict[str, Any]:
@@ -101,45 +105,49 @@ def _stats_event(stats: dict[str, Any], alerts: int) -> dict[str, Any]:
         "decoder": {"pkts": received["packets"], "bytes": received["bytes"]},
         "detect": {"alert": alerts},
     }
-    now = timestamp(time.time_ns())
+    now = native.timestamp(time.time_ns())
     return {"timestamp": now, "event_type": "stats", "stats": as_suricata | stats}
 
 
-def _summary(
-    replay: Replay, stats: dict[str, Any], alerts: Counter[tuple[int, str]], log_dir: Path
-) -> Iterator[str]:
+def _traffic_lines(stats: dict[str, Any], rule_stats: dict[str, Any], read: int) -> Iterator[str]:
     switch = stats["switch"]
     packets, size = switch["received"]["packets"], switch["received"]["bytes"]
-    yield from _rule_lines(replay.deployment.rules)
     yield (
         f"{counted(packets, 'packet')}, {counted(size, 'byte')}, "
         f"{switch['passes'] / (packets or 1):.2f} passes per packet"
     )
+    if read > packets:
+        yield f"left out by the filter: {counted(read - packets, 'packet')}"
     for kind in ("dropped", "uncertain", "shed"):
         counts = [f"{c['packets']:,} {why}" for why, c in switch[kind].items() if c["packets"]]
         if counts:
             yield f"{kind}: {', '.join(counts).replace('_', ' ')}"
     if dropped := stats["host"]["dropped"]:
         yield f"dropped by plugins: {dropped:,}"
-    if host := replay.confirmation_stats():
+    if rule_stats:
         yield (
             f"the switch flagged {counted(switch['flagged']['packets'], 'packet')}; "
-            f"the host evaluated {host['evaluated_bytes'] / (size or 1):.1%} of the bytes"
+            f"the host evaluated {rule_stats['evaluated_bytes'] / (size or 1):.1%} of the bytes"
         )
     for name, plugin in stats["host"]["plugins"].items():
         if plugin["errors"]:
             yield f"plugin {name} failed {counted(plugin['errors'], 'time')}"
-    yield f"{counted(alerts.total(), 'alert')} in {log_dir / 'eve.json'}"
-    common = alerts.most_common(_SIGNATURES_SHOWN)
-    yield from columns([(count, f"sid {sid}", text) for (sid, text), count in common])
-    if more := len(alerts) - len(common):
+    yield from describe_losses(stats["lost"])
+
+
+def _alert_lines(log: native.EventLog, path: Path) -> Iterator[str]:
+    yield f"{counted(log.alerts(), 'alert')} in {path}"
+    signatures = sorted(log.signatures(), key=lambda row: -row[0])
+    yield from columns([(n, f"sid {sid}", text) for n, sid, text in signatures[:_SIGNATURES_SHOWN]])
+    if more := len(signatures[_SIGNATURES_SHOWN:]):
         yield f"  and {counted(more, 'more signature')}"
 
 
 def _rule_lines(rules: RuleSet) -> Iterator[str]:
     if not (rules.rules or rules.skipped):
         return
-    left_out = {"skipped": len(rules.skipped), "bad": len(rules.errors)}
+    bad = sum(not isinstance(error, BadLineError) for error in rules.errors)
+    left_out = {"skipped": len(rules.skipped), "bad": bad}
     notes = "".join(f", {count:,} {word}" for word, count in left_out.items() if count)
     yield f"{counted(len(rules.rules), 'rule')} loaded{notes}"
     reasons = Counter(rule.reason for rule in rules.skipped)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from mobius._shared.output import say, say_json
-from mobius.cli.reading import CaptureOption, reading
-from mobius.sim.memory import BLOCK_SIZES, TIMEOUTS, Estimate, Peak, estimate
+from mobius.cli.reading import CaptureOption, follow, reading
+from mobius.sim.memory import BLOCK_SIZES, TIMEOUTS, Estimate, Peak, Sizing
 
 
 def _table(title: str, result: Estimate, cell: Callable[[Peak], str]) -> list[str]:
@@ -33,8 +33,11 @@ def memory(
     as_json: Annotated[bool, typer.Option("--json", help="Print sizes in bytes, as JSON.")] = False,
 ) -> None:
     """The peak memory of TCP reassembly for a capture, by timeout and block size."""
-    with reading(source) as batches:
-        result = estimate(batches, timeout or TIMEOUTS, block_size or BLOCK_SIZES)
+    with reading(source) as capture:
+        sizing = Sizing(capture, timeout or TIMEOUTS, block_size or BLOCK_SIZES)
+        for _ in follow(capture, sizing.replay.run()):
+            pass
+    result = sizing.estimate()
     mbps = result.mbps
     if as_json:
         traffic = {"seconds": result.seconds, "wire_bytes": result.wire_bytes, "mbps": mbps}

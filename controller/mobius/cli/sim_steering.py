@@ -37,7 +37,7 @@ def steering(
     figure = plots.new_figure(plot) if plot else None
     captured = None
     if source:
-        with reading(source) as batches:
+        with reading([source]) as batches:
             captured = read_flows(batches)
     experiments = Experiments(seed, compression, captured)
     comparison = experiments.compare()

@@ -8,8 +8,17 @@ import typer
 
 from mobius._shared.output import say, warn
 from mobius._shared.wording import counted
-from mobius.cli.reading import CaptureOption, reading
-from mobius.host.streams import FOR_FILES, MIB, MOST_WORKERS, Flaws, Settings, Workers, stream_files
+from mobius.cli.reading import (
+    CaptureOption,
+    FilterArgument,
+    FilterOption,
+    WorkersOption,
+    follow,
+    reading,
+)
+from mobius.explain.losses import describe_losses
+from mobius.host.settings import MIB, default_workers
+from mobius.host.streams import FOR_FILES, Flaws, Reassembly, Settings, stream_files
 
 app = typer.Typer()
 
@@ -50,16 +59,18 @@ def streams(
     by_vlan: Annotated[
         bool, typer.Option("--by-vlan", help="Tell apart connections on different VLANs.")
     ] = False,
-    workers: Annotated[int, typer.Option(min=1, max=MOST_WORKERS, help="Threads.")] = 1,
+    workers: WorkersOption = None,
+    bpf: FilterOption = "",
+    words: FilterArgument = None,
 ) -> None:
     """Write each direction of each TCP connection to a file, named as tcpflow names it."""
     limits = {"timeout": timeout, "depth": depth, "memory_cap": memory_cap * MIB}
     settings = Settings(**FOR_FILES | limits | {"by_vlan": by_vlan})
-    with reading(source) as batches:
-        sinks = [stream_files(output) for _ in range(workers)]
-        reassembly = Workers(settings, sinks)
+    with reading(source, bpf, *words or ()) as capture:
+        sinks = [stream_files(output) for _ in range(workers or default_workers())]
+        reassembly = Reassembly(capture, settings, sinks)
         try:
-            for _ in reassembly.run(batches):
+            for _ in follow(capture, reassembly.replay.run()):
                 for flaws in itertools.chain.from_iterable(sink.take_flaws() for sink in sinks):
                     warn(_describe(Flaws(*flaws)))
         finally:
@@ -67,6 +78,8 @@ def streams(
             for name, loss in _LOSSES.items():
                 if stats[name]:
                     warn(f"{loss}: {stats[name]:,}")
+            for line in describe_losses(reassembly.lost(), only=("unknown_link", "unknown_tunnel")):
+                warn(line)
     files = counted(sum(sink.files() for sink in sinks), "file")
     size = counted(stats["bytes"], "byte")
     say([f"{counted(stats['connections'], 'connection')}, {size} in {files}"])

@@ -32,6 +32,7 @@ class Deployment:
                 plugin.use,
                 plugin.options | (confirming if plugin.use == RULES_PLUGIN else {}),
                 plugin.next,
+                self.rules.traffic,
             )
             for name, plugin in self.program.plugins.items()
         ]

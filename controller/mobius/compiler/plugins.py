@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mobius.errors import MobiusError
+from mobius.rules.traffic import TrafficSettings
 
 _LARGEST_ID = 0xFFFF
 
@@ -17,6 +18,7 @@ class PluginSpec:
     use: str  # a built-in's name, an entry point in `mobius.plugins`, or FILE.py:CLASS
     options: Mapping[str, Any] = field(default_factory=dict)
     next: Sequence[str] = ()
+    traffic: TrafficSettings = field(default_factory=TrafficSettings)
 
 
 def order(specs: Iterable[PluginSpec]) -> list[str]:

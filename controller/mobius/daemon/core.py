@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mobius._shared.totals import total
 from mobius.daemon.channel import Channel
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status, tell
 from mobius.daemon.plan import Plan, Planner
+from mobius.daemon.plugin_host import PluginHost
 from mobius.daemon.session import Endpoint, Session
-from mobius.daemon.site import Site
 from mobius.daemon.state import State, read_state, write_state
 from mobius.daemon.workers import Attached, Child
 from mobius.errors import MobiusError
@@ -45,7 +46,7 @@ class Daemon:
         self._started = time.monotonic()
         self._stopping = False
         for session in self.sessions:
-            session.site.load(self.plan.plugins)
+            session.host.load(self.plan.plugins)
 
     def _first_plan(self) -> Plan:
         state = read_state(self._state_path)
@@ -97,10 +98,13 @@ class Daemon:
 
     def _move_to(self, plan: Plan) -> None:
         """New plugins are there before a switch names them, and old ones until none does."""
-        sites: list[Site | Attached] = [*(each.site for each in self.sessions), *self._workers]
+        hosts: list[PluginHost | Attached] = [
+            *(each.host for each in self.sessions),
+            *self._workers,
+        ]
         try:
-            for site in sites:
-                site.load(plan.plugins)
+            for host in hosts:
+                host.load(plan.plugins)
             for session in self.sessions:
                 session.install(plan)
             if plan.state != self.plan.state:
@@ -110,14 +114,14 @@ class Daemon:
             for session in self.sessions:
                 with suppress(MobiusError):  # it goes on trying by itself
                     session.install(self.plan)
-            for site in sites:
+            for host in hosts:
                 with suppress(MobiusError):
-                    site.load(self.plan.plugins)
+                    host.load(self.plan.plugins)
             raise
         finally:
-            for site in sites:
+            for host in hosts:
                 with suppress(MobiusError):
-                    site.keep([plugin.spec.name for plugin in self.plan.plugins])
+                    host.keep([plugin.spec.name for plugin in self.plan.plugins])
 
     def attend_worker(self, channel: Channel, port: int, interface: str) -> None:
         """Returns when the worker has gone."""
@@ -154,13 +158,18 @@ class Daemon:
         self._workers = workers
 
     def stats(self) -> dict[str, Any]:
+        return self._stats(self._worker_stats())
+
+    def _stats(self, workers: list[dict[str, Any]]) -> dict[str, Any]:
+        switches = [session.stats() for session in self.sessions]
+        hosts = [each["host"] for each in switches + workers if "host" in each]
         return {
             "uptime": round(time.monotonic() - self._started),
             **self._outcomes,
-            "alerts": self._log.alerts,
-            "log_failures": self._log.failures,
-            "switches": [session.stats() for session in self.sessions],
-            "workers": self._worker_stats(),
+            **self._log.stats(),
+            "lost": total([host["lost"] for host in hosts]),
+            "switches": switches,
+            "workers": workers,
         }
 
     def _worker_stats(self) -> list[dict[str, Any]]:
@@ -185,7 +194,7 @@ class Daemon:
             child.await_end()
         for session in self.sessions:
             session.finish()
-        stats = self.stats() | {"workers": workers}
+        stats = self._stats(workers)
         for session in self.sessions:
             session.close()
         return stats

@@ -15,7 +15,7 @@ _COUNTERS = {
     "changes": "Reloads and ctl changes that were made",
     "refused_changes": "Reloads and ctl changes that left the old policy running",
     "alerts": "Alerts raised",
-    "log_failures": "Failed writes to the log",
+    "log_failures": "Events that could not be written to the log",
     "switch_connections": "P4Runtime sessions opened",
     "switch_packets": "Packets, by what became of them",
     "switch_bytes": "Bytes, by what became of them",
@@ -32,6 +32,8 @@ _COUNTERS = {
     "core_overloaded": "Packets that found a core's backlog at the threshold",
     "core_moved": "Elephants that were moved off a core",
     "host_packets": "Packets of the controller or a worker, by what became of them",
+    "lost_packets": "Packets that a host could not inspect in full",
+    "lost_bytes": "Bytes that a host could not inspect",
     "plugin_packets": "Packets given to a plugin",
     "plugin_errors": "Exceptions and hangs of a plugin",
     "worker_restarts": "Times that a worker was started again",
@@ -97,6 +99,9 @@ def _host_samples(place: dict[str, str], holder: dict[str, Any]) -> Iterator[_Sa
     counts |= {name: holder[name] for name in ("not_received", "not_sent") if name in holder}
     for outcome, count in ({"received": host["packets"]} | counts).items():
         yield _Sample("host_packets", place | {"outcome": outcome}, count)
+    for reason, amounts in host["lost"].items():
+        for unit, count in amounts.items():
+            yield _Sample(f"lost_{unit}", place | {"reason": reason}, count)
     for name, plugin in host["plugins"].items():
         labels = place | {"plugin": name}
         yield _Sample("plugin_packets", labels, plugin["packets"])

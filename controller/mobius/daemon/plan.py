@@ -16,7 +16,7 @@ from mobius.compiler.plugins import PluginSpec, order
 from mobius.compiler.profile import Profile
 from mobius.compiler.program import RULES_PLUGIN
 from mobius.daemon.overlay import BY_CTL, overlay
-from mobius.daemon.site import Edition
+from mobius.daemon.plugin_host import PluginVersion
 from mobius.daemon.state import State
 from mobius.errors import MobiusError
 from mobius.policy import document
@@ -46,7 +46,7 @@ class Plan:
     state: State
     document: Document  # the two together
     deployment: Deployment
-    plugins: list[Edition]  # each after those that it leads to
+    plugins: list[PluginVersion]  # each after those that it leads to
 
     @property
     def cores(self) -> set[Core]:
@@ -86,7 +86,7 @@ class Planner:
     def _plan(self, written: Document, state: State, running: Plan | None, renewed: str) -> Plan:
         merged = overlay(written, state)
         definition = _with_lasting_ids(define(merged, self._folder))
-        known: dict[str, Edition] = {}
+        known: dict[str, PluginVersion] = {}
         if running:
             definition = self._sources.definition(definition)
             deployment = prepare(definition, self._profile, running.deployment.rules)
@@ -97,7 +97,7 @@ class Planner:
         plugins = [
             known[name]
             if name in known and known[name].spec == specs[name]
-            else _edition(specs[name])
+            else _version(specs[name])
             for name in reversed(order(specs.values()))
         ]
         return Plan(written, state, merged, deployment, plugins)
@@ -116,15 +116,17 @@ def _with_lasting_ids(definition: Definition) -> Definition:
     return replace(definition, settings=definition.settings.model_copy(update={"plugins": plugins}))
 
 
-def _edition(spec: PluginSpec) -> Edition:
+def _version(spec: PluginSpec) -> PluginVersion:
     options = dict(spec.options)
     if spec.use == RULES_PLUGIN and isinstance(rules := options.get("rules"), RuleSet):
         options["rules"] = rules.rules
-    digest = hashlib.sha256(pickle.dumps(options) + repr((spec.id, spec.use, spec.next)).encode())
+    digest = hashlib.sha256(
+        pickle.dumps(options) + repr((spec.id, spec.use, spec.next, spec.traffic)).encode()
+    )
     file = spec.use.rpartition(":")[0]
     if file.endswith(".py"):
         try:
             digest.update(Path(file).read_bytes())
         except OSError as error:
             raise MobiusError(f"plugin {spec.name}: {file}: {error.strerror}") from None
-    return Edition(spec, digest.hexdigest())
+    return PluginVersion(spec, digest.hexdigest())

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mobius._shared.native import timestamp
 from mobius.daemon import commands
 from mobius.daemon.channel import Listener
 from mobius.daemon.core import Daemon
@@ -25,7 +26,6 @@ from mobius.daemon.signals import STOP, Signals
 from mobius.daemon.worker import require_interface
 from mobius.daemon.workers import Child
 from mobius.errors import MobiusError
-from mobius.host.eve import timestamp
 from mobius.runtime.pipeline import Pipeline
 
 _TICK_SECONDS = 0.25
@@ -48,7 +48,7 @@ def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
         require_interface(interface)
     with ExitStack() as stack:
         listener = stack.enter_context(closing(Listener(options.socket)))
-        log = stack.enter_context(closing(LiveLog(options.log_dir)))
+        log = LiveLog(options.log_dir)
         options.state.parent.mkdir(parents=True, exist_ok=True)
         daemon = Daemon(planner, pipeline, options.endpoints, options.state, log)
         if options.metrics_port:
@@ -67,7 +67,7 @@ def _run(daemon: Daemon, log: LiveLog, signals: Signals) -> None:
     next_stats = time.monotonic() + _STATS_SECONDS
     while not (taken := signals.wait(_TICK_SECONDS)) & STOP:
         _feed_watchdog()
-        log.follow_rotation()
+        log.tend()
         if signal.SIGHUP in taken:
             threading.Thread(target=_reload, args=[daemon], daemon=True).start()
         if time.monotonic() >= next_stats:
@@ -97,5 +97,6 @@ def _reload(daemon: Daemon) -> None:
 
 
 def _log_stats(log: LiveLog, stats: dict[str, Any]) -> None:
-    log.write({"timestamp": timestamp(time.time_ns()), "event_type": "stats", "stats": stats})
-    log.flush()
+    log.events.write(
+        {"timestamp": timestamp(time.time_ns()), "event_type": "stats", "stats": stats}
+    )

@@ -7,12 +7,13 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from mobius._shared import native
 from mobius.daemon import hits
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status, tell
 from mobius.daemon.plan import Plan
+from mobius.daemon.plugin_host import PluginHost
 from mobius.daemon.shunts import set_shunted
-from mobius.daemon.site import Site
 from mobius.daemon.state import Flow
 from mobius.errors import MobiusError
 from mobius.policy.settings import Core
@@ -47,14 +48,18 @@ class Endpoint:
 class _PacketLink:
     """Packet-in and packet-out, over whichever connection there is."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_batch: Callable[[], None]) -> None:
         self.remote: Remote | None = None
+        self._on_batch = on_batch
 
-    def receive(self, seconds: float) -> bytes:
-        if remote := self.remote:
-            return remote.receive(seconds)
-        time.sleep(seconds)
-        return b""
+    def serve(self, worker: native.Worker, seconds: float) -> bool:
+        if not (remote := self.remote):
+            time.sleep(seconds)
+        elif batch := remote.receive(seconds):
+            self._on_batch()
+            self.send(worker.feed(batch))
+            return True
+        return False
 
     def send(self, batch: bytes) -> None:
         if (remote := self.remote) and remote.primary.is_set():
@@ -68,8 +73,8 @@ class Session:
         self.address = endpoint.address
         self.role = "connecting"  # or standby, primary, or installing while it has not succeeded
         self._endpoint, self._pipeline = endpoint, pipeline
-        self._link = _PacketLink()
-        self.site = Site(self._link, log, _SOCKET_KIB if endpoint.blocks else 0)
+        self._link = _PacketLink(lambda: self.host.renew_lease() if endpoint.blocks else None)
+        self.host: PluginHost = PluginHost(self._link, log, _SOCKET_KIB if endpoint.blocks else 0)
         self._lock = threading.RLock()
         self._wanted = self._installed = plan
         self._controller: Controller | None = None  # while it is primary
@@ -87,7 +92,7 @@ class Session:
 
     @property
     def failed(self) -> bool:
-        return self.site.failed or not self._thread.is_alive()
+        return self.host.failed or not self._thread.is_alive()
 
     def install(self, plan: Plan) -> None:
         """Now, or else once the switch can be reached."""
@@ -142,14 +147,14 @@ class Session:
             "message": self._status.message,
             "connections": self._connections,
             **self._readings,
-            "host": self.site.stats(),
+            "host": self.host.stats(),
             "not_received": self._overflowed + (remote.overflowed if remote else 0),
         }
 
     def finish(self) -> None:
         """Leave no packet waiting for this controller."""
         self._stopping.set()
-        for step in (self.site.retire, self.site.close):
+        for step in (self.host.retire, self.host.close):
             step()
             with self._unless_busy() as balancer:
                 if balancer:
@@ -237,7 +242,7 @@ class Session:
         self._installed = plan
         self._place_cores(balancer)
         if first:
-            self.site.renew_lease()
+            self.host.renew_lease()
         if first or changed:
             controller.connection.exchange(b"")  # no packet of the old policy is left
         if bank is None:

@@ -7,11 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from mobius.daemon import _native, channel
+from mobius._shared import native
+from mobius.daemon import channel
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status
+from mobius.daemon.plugin_host import PluginHost
 from mobius.daemon.signals import STOP, Signals
-from mobius.daemon.site import Site
 from mobius.errors import MobiusError
 
 _RETRY_SECONDS = 0.5
@@ -26,16 +27,17 @@ def work(port: int, interface: str, socket_path: Path, log_dir: Path) -> None:
     signals = Signals()
     require_interface(interface)
     try:
-        link = _native.Link(interface)
-    except RuntimeError as error:
+        link = native.Link(interface)
+    except MobiusError as error:
         raise MobiusError(f"{error} (a worker needs CAP_NET_RAW)") from None
-    with closing(LiveLog(log_dir)) as log, closing(Site(link, log)) as site:
-        follower = _Follower(port, interface, socket_path, link, site, log)
+    log = LiveLog(log_dir)
+    with closing(PluginHost(link, log)) as host:
+        follower = _Follower(port, interface, socket_path, link, host, log)
         follower.start()
         while not signals.wait(1) & STOP:
-            log.follow_rotation()
+            log.tend()
             require_interface(interface)
-            if site.failed or not follower.is_alive():
+            if host.failed or not follower.is_alive():
                 raise MobiusError(f"worker {interface} has failed")
 
 
@@ -47,13 +49,13 @@ class _Follower(threading.Thread):
         port: int,
         interface: str,
         socket_path: Path,
-        link: _native.Link,
-        site: Site,
+        link: native.Link,
+        host: PluginHost,
         log: LiveLog,
     ) -> None:
         super().__init__(daemon=True)
         self._port, self._interface, self._path = port, interface, socket_path
-        self._link, self._site, self._log = link, site, log
+        self._link, self._host, self._log = link, host, log
 
     def run(self) -> None:
         status = Status()
@@ -73,7 +75,7 @@ class _Follower(threading.Thread):
             time.sleep(_RETRY_SECONDS)
 
     def _obey(self, order: str, *arguments: Any) -> dict[str, Any]:
-        actions: Any = {"load": self._site.load, "keep": self._site.keep, "stats": self._stats}
+        actions: Any = {"load": self._host.load, "keep": self._host.keep, "stats": self._stats}
         try:
             return {"result": actions[order](*arguments)}
         except MobiusError as error:
@@ -82,9 +84,8 @@ class _Follower(threading.Thread):
     def _stats(self) -> dict[str, Any]:
         not_received, not_sent = self._link.losses()
         return {
-            "host": self._site.stats(),
+            "host": self._host.stats(),
             "not_received": not_received,
             "not_sent": not_sent,
-            "alerts": self._log.alerts,
-            "log_failures": self._log.failures,
+            **self._log.stats(),
         }

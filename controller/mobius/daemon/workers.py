@@ -11,7 +11,7 @@ from typing import Any
 
 from mobius.daemon.channel import Channel
 from mobius.daemon.notices import tell
-from mobius.daemon.site import Edition
+from mobius.daemon.plugin_host import PluginVersion
 from mobius.errors import MobiusError
 
 _LOAD_SECONDS = 180
@@ -29,22 +29,28 @@ class Attached:
         self.silent = False
         self.stats: dict[str, Any] = {}
         self._channel = channel
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._loaded: list[str] | None = None
+        self._is_loading = False  # which can take minutes
 
-    def load(self, plugins: Sequence[Edition]) -> None:
+    def load(self, plugins: Sequence[PluginVersion]) -> None:
         digests = [plugin.spec.name + plugin.digest for plugin in plugins]
         if digests != self._loaded:  # a rule set is large
-            self._loaded = None
-            self._call(_LOAD_SECONDS, "load", plugins)
+            self._loaded, self._is_loading = None, True
+            try:
+                self._call(_LOAD_SECONDS, "load", plugins)
+            finally:
+                self._is_loading = False
             self._loaded = digests
 
     def keep(self, names: Sequence[str]) -> None:
         self._call(_LOAD_SECONDS, "keep", names)
 
     def refresh(self) -> None:
-        if not self._lock.locked():
-            self.stats = self._call(_ANSWER_SECONDS, "stats") or self.stats
+        """Waits its turn, so that what it reads is never older than the call."""
+        if not self._is_loading:
+            with self._lock:
+                self.stats = self._call(_ANSWER_SECONDS, "stats") or self.stats
 
     def _call(self, seconds: float, *order: Any) -> Any:
         """A worker that has gone holds up no change: it is given the plan when it comes back."""

@@ -7,6 +7,9 @@ class Device:
 
     def read(self, entity: bytes, /) -> tuple[int, str, list[bytes]]: ...
     def process(self, batch: bytes, /) -> bytes: ...
+    def capsule(self) -> object:
+        """As native/common/switch.hpp declares it, for other native code."""
+
     def set_replicas(
         self, is_clone_session: bool, number: int, replicas: list[tuple[int, int]], /
     ) -> None: ...

@@ -43,7 +43,7 @@ class EmbeddedSwitch:
         self.device_id = device_id
         self.cpu_port = cpu_port
         self._priority_queues = priority_queues
-        self._device = _native.Device()
+        self.device = _native.Device()
         self._control = threading.Lock()  # packets never wait for this one
         self._loaded: _Loaded | None = None
 
@@ -51,12 +51,10 @@ class EmbeddedSwitch:
         """Run the program whose BMv2 JSON is `device_config`, with empty tables and registers."""
         compiled = compile_program(device_config)
         layout, entries = lay_out(compiled.manifest, p4info)
-        loaded = _Loaded(
-            Replication(self._device), Digests(self._device, compiled.manifest, p4info)
-        )
+        loaded = _Loaded(Replication(self.device), Digests(self.device, compiled.manifest, p4info))
         with self._control:
             try:
-                self._device.load(str(compiled.library), layout, entries, self._priority_queues)
+                self.device.load(str(compiled.library), layout, entries, self._priority_queues)
             except RuntimeError as error:
                 message = f"the embedded switch cannot load this program: {error}"
                 raise StatusError(rpc_code.INVALID_ARGUMENT, message) from error
@@ -75,7 +73,7 @@ class EmbeddedSwitch:
             loaded = self._require_loaded()
             require(not atomic, rpc_code.UNIMPLEMENTED, "the only atomicity is CONTINUE_ON_ERROR")
             try:
-                unapplied = self._device.write(request.SerializeToString())
+                unapplied = self.device.write(request.SerializeToString())
             except _native.DecodeError as error:
                 raise StatusError(rpc_code.INVALID_ARGUMENT, "the request is malformed") from error
             for index, code, message in unapplied:
@@ -106,7 +104,7 @@ class EmbeddedSwitch:
         loaded = self._require_loaded()
         for entity in request.entities:
             if entity.WhichOneof("entity") in _NATIVE_ENTITIES:
-                code, message, responses = self._device.read(entity.SerializeToString())
+                code, message, responses = self.device.read(entity.SerializeToString())
                 require(code == rpc_code.OK, code, message)
                 yield from map(p4r.ReadResponse.FromString, responses)
                 continue
@@ -122,7 +120,7 @@ class EmbeddedSwitch:
     def process(self, batch: bytes) -> bytes:
         """Run each frame of a batch to completion, at its own time, and give what comes out."""
         try:
-            return self._device.process(batch)
+            return self.device.process(batch)
         except ValueError as error:
             raise StatusError(rpc_code.INVALID_ARGUMENT, str(error)) from error
 
@@ -136,12 +134,12 @@ class EmbeddedSwitch:
 
     def losses(self) -> dict[str, int]:
         """What the switch, and not its program, has dropped since the program was set."""
-        counts = self._device.losses() if self._loaded else (0, 0, 0)
+        counts = self.device.losses() if self._loaded else (0, 0, 0)
         return dict(zip(_LOSSES, counts, strict=True))
 
     def open_ports(self, interfaces: dict[int, str]) -> _native.Ports:
         """Start to forward in real time, between interfaces and the CPU port."""
         try:
-            return _native.Ports(self._device, interfaces, self.cpu_port)
+            return _native.Ports(self.device, interfaces, self.cpu_port)
         except RuntimeError as error:
             raise MobiusError(f"cannot open interface {error}") from error

@@ -1,1 +1,1 @@
-"""What runs behind the switch: captures, streams, rule confirmation and plugins."""
+"""Configures the native workers, and runs users' plugins."""

@@ -1,99 +1,85 @@
-"""Capture files, read into batches for the switch and written from its reports."""
+"""Capture files, and their way through workers."""
 
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Self
 
-from mobius.host import _native
+from mobius._shared import native
+from mobius.errors import MobiusError
 
 StrPath = str | os.PathLike[str]
-NO_LIMIT = 2**63 - 1
+NO_LIMIT = 2**63
+_WAIT_SECONDS = 0.05
 
 
 class Capture:
-    """A capture file, a folder of them, or `-` for standard input.
+    """Capture files, folders of them, or `-` for standard input, merged by time.
 
     Iterating gives batches of from_host_t and an Ethernet frame, for the CPU port.
     """
 
-    def __init__(self, path: StrPath, *, ingress_port: int = 1) -> None:
-        self.size: int | None = None
-        self.position = 0
-        self.warnings: list[str] = []
+    def __init__(self, *paths: StrPath, bpf: str = "", ingress_port: int = 1) -> None:
         self._skipped: list[str] = []
-        self._reader: _native.CaptureReader | None
-        stored, is_stdin = Path(path), os.fspath(path) == "-"
-        if not is_stdin and stored.is_dir():
-            entries = sorted(entry for entry in stored.iterdir() if entry.name[0] != ".")
-            files = [entry for entry in entries if entry.is_file()]
-            self._skipped = [f"skipped {e}: it is not a file" for e in entries if not e.is_file()]
-            names = [os.fsencode(file) for file in files]
-            self._reader = _native.CaptureReader(os.fsencode(path), names, ingress_port)
-            self.size = sum(file.stat().st_size for file in files)
-        else:
-            self._reader = _native.CaptureReader(os.fsencode(path), ingress_port)
-            if not is_stdin and stored.is_file():
-                self.size = stored.stat().st_size
+        self.files: list[os.stat_result] = []
+        sources = [self._source(path) for path in paths]
+        identities = [(file.st_dev, file.st_ino) for file in self.files]
+        if len(paths) > 1 and len(set(identities)) < len(identities):
+            raise MobiusError("a capture is given twice")
+        self.reader = native.CaptureReader(sources, bpf, ingress_port)
+
+    def _source(self, path: StrPath) -> tuple[bytes, list[bytes] | None]:
+        is_stdin = os.fspath(path) == "-"
+        if is_stdin or not Path(path).is_dir():
+            if is_stdin or Path(path).exists():
+                self.files.append(os.fstat(0) if is_stdin else Path(path).stat())
+            return os.fsencode(path), None
+        entries = sorted(entry for entry in Path(path).iterdir() if entry.name[0] != ".")
+        files = [entry for entry in entries if entry.is_file()]
+        self._skipped += [f"skipped {e}: it is not a file" for e in entries if not e.is_file()]
+        self.files += map(Path.stat, files)
+        return os.fsencode(path), [*map(os.fsencode, files)]
+
+    @property
+    def size(self) -> int | None:
+        """None for a pipe."""
+        return sum(file.st_size for file in self.files) or None
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._skipped + self.reader.warnings()
 
     def __iter__(self) -> Iterator[bytes]:
-        while reader := self._reader:
-            batch = reader.next_batch()
-            self.position = reader.position()
-            self.warnings = self._skipped + reader.warnings()
-            if batch:
-                yield batch
-            else:
-                self.position = self.size or self.position
-                self.close()
-
-    def close(self) -> None:
-        self._reader = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        return iter(self.reader.next_batch, b"")
 
 
-class CaptureWriter:
-    """A pcap file of Ethernet frames, with times in nanoseconds."""
+class Replay:
+    """A capture on its way through workers, which have a thread each."""
 
-    def __init__(self, path: StrPath) -> None:
-        self._writer: _native.CaptureWriter | None = _native.CaptureWriter(os.fsencode(path))
+    def __init__(
+        self, capture: Capture, workers: Sequence[native.Worker], share_flows: bool = True
+    ) -> None:
+        self._scan = native.Scan(capture.reader, workers, share_flows)
+        self.is_finished = False
 
-    def write(self, batch: bytes, flags: int, *, size_limit: int = NO_LIMIT) -> bytes:
-        """Write the frames of the reports that have all of `flags`.
+    def run(self, last_packet: int = NO_LIMIT) -> Iterator[None]:
+        """Up to the packet with that number. It pauses now and then, while the workers go on.
 
-        Returns the end of the batch that would take the file past `size_limit`.
+        If the reading fails, what came before is still handled.
         """
-        if not self._writer:
-            raise ValueError("the capture is closed")
-        return batch[self._writer.write(batch, flags, size_limit) :]
+        self._scan.read_up_to(last_packet)
+        try:
+            while not self._scan.wait(_WAIT_SECONDS):
+                yield
+            self.is_finished = self._scan.is_finished()
+        except MobiusError:
+            yield
+            raise
+        yield
 
-    def flush(self) -> None:
-        if self._writer:
-            self._writer.flush()
+    def traffic(self) -> dict[str, int]:
+        """Once it is finished: `wire_bytes`, `first_ns` and `last_ns`."""
+        return self._scan.traffic()
 
     def close(self) -> None:
-        try:
-            self.flush()
-        finally:
-            self._writer = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-def split(batch: bytes, n: int) -> list[bytes]:
-    """Divide packets or the host's answers among `n` switches, by their outer addresses."""
-    return [batch] if n == 1 else _native.split(batch, n)
-
-
-def merge(batches: Sequence[bytes]) -> bytes:
-    """Join the reports of several switches, each in order, by packet number."""
-    return batches[0] if len(batches) == 1 else _native.merge(list(batches))
+        """Handle what has been read, and end every flow."""
+        del self._scan

@@ -1,36 +1,28 @@
 """Finds the class that a plugin's `use` names."""
 
 import importlib.metadata
-import pkgutil
 import sys
 import types
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from mobius.errors import MobiusError
-from mobius.host.batch_plugin import BatchPlugin
 from mobius.plugin import Plugin
 
-BUILT_IN = {
-    "capture": "mobius.host.recorders:CaptureRecorder",
-    "rules": "mobius.host.confirm:Confirm",
-    "streams": "mobius.host.recorders:StreamRecorder",
-}
 _GROUP = "mobius.plugins"
 
 
-def find_class(use: str) -> type[Plugin] | type[BatchPlugin]:
+def find_class(use: str, built_in: Sequence[str]) -> type[Plugin]:
     file, _, class_name = use.rpartition(":")
-    if use in BUILT_IN:
-        found = pkgutil.resolve_name(BUILT_IN[use])
-    elif file.endswith(".py"):
+    if file.endswith(".py"):
         found = getattr(_run(Path(file)), class_name, None)
     elif use in (installed := importlib.metadata.entry_points(group=_GROUP)).names:
         found = installed[use].load()
     else:
-        known = ", ".join(sorted({*BUILT_IN, *installed.names}))
+        known = ", ".join(sorted({*built_in, *installed.names}))
         raise MobiusError(f"there is no plugin '{use}'; use {known} or FILE.py:CLASS")
-    if not (isinstance(found, type) and issubclass(found, Plugin | BatchPlugin)):
+    if not (isinstance(found, type) and issubclass(found, Plugin)):
         raise MobiusError(f"'{use}' is not a subclass of mobius.plugin.Plugin")
     return found
 

@@ -1,26 +1,25 @@
 """TCP reassembly. See docs/reassembly.md."""
 
-import itertools
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from mobius._shared import native
+from mobius._shared.files import make_folder
+from mobius._shared.totals import total
 from mobius.errors import MobiusError
-from mobius.host import _native
+from mobius.host.capture import Capture, Replay
+from mobius.host.settings import MIB, worker_settings
 from mobius.plugin import Block, Conflict, Flow, SubBlock
+from mobius.rules.traffic import TrafficSettings
 
-MIB = 1 << 20
-MOST_WORKERS = 64
 # Files are named by addresses and ports, as tcpflow's are, and are written in large pieces.
 FOR_FILES: dict[str, Any] = {"block_size": 64 * 1024, "by_vlan": False}
-_REASONS = ("full", "fin", "reset", "timeout", "reused", "memory", "end")
-# Enough work to pay for waking a thread.
-_BATCHES_PER_ROUND = 16
+_UNLIMITED = 2**62
+_HELD_SHARE = 8  # one direction may hold this fraction of the memory cap behind its gaps
 
 
 class Settings(BaseModel):
@@ -43,85 +42,52 @@ class Settings(BaseModel):
             raise MobiusError(f"{first['loc'][0]}: {first['msg'].lower()}") from None
 
 
-def native_settings(settings: Settings) -> _native.ReassemblySettings:
-    native, unlimited = _native.ReassemblySettings(), 2**62
-    native.block_size = settings.block_size
-    native.timeout_ns = unlimited if settings.timeout is None else round(settings.timeout * 1e9)
-    native.depth = settings.depth or unlimited
-    native.memory_cap = settings.memory_cap
-    native.gap_segments = unlimited if settings.gap_segments is None else settings.gap_segments
-    native.by_vlan = settings.by_vlan
-    return native
+def block_settings(
+    settings: Settings, traffic: TrafficSettings | None = None, workers: int = 1
+) -> native.WorkerSettings:
+    made = worker_settings(traffic or TrafficSettings(), workers)
+    flows, streams = made.flows, made.streams
+    flows.midstream, flows.keeps_records = True, False
+    flows.by_vlan &= settings.by_vlan
+    flows.timeout_ns = _UNLIMITED if settings.timeout is None else round(settings.timeout * 1e9)
+    flows.memory_cap = settings.memory_cap // workers
+    streams.look_back, streams.follows_acknowledgments = 0, False
+    streams.most_held = flows.memory_cap // _HELD_SHARE
+    streams.gap_segments = _UNLIMITED if settings.gap_segments is None else settings.gap_segments
+    streams.gap_bytes = made.blocks.block_size = settings.block_size
+    made.blocks.depth = settings.depth or _UNLIMITED
+    return made
 
 
-class Workers:
-    """One reassembler for each sink. Each owns the flows that hash to it."""
+class Reassembly:
+    """A capture's way into sinks, through a worker for each and no switch."""
 
-    def __init__(self, settings: Settings, sinks: Sequence[_native.BlockSink]) -> None:
-        native = native_settings(settings)
-        self._workers = [
-            _native.Reassembler(native, sink, index, len(sinks)) for index, sink in enumerate(sinks)
-        ]
-
-    def run(self, batches: Iterable[bytes]) -> Iterator[None]:
-        """Reassemble a capture's batches, pausing whenever the sinks may be read.
-
-        If the reading fails or is interrupted, what came before is still handed over.
-        """
-        failures: list[BaseException] = []
-
-        def readable() -> Iterator[bytes]:
-            try:
-                yield from batches
-            except (MobiusError, KeyboardInterrupt) as error:
-                failures.append(error)
-
-        if len(self._workers) == 1:
-            for batch in readable():
-                self._workers[0].add_captured([batch])
-                yield
-            self._workers[0].finish()
-        else:
-            yield from self._run_in_threads(readable())
-        yield
-        if failures:
-            raise failures[0]
-
-    def _run_in_threads(self, batches: Iterator[bytes]) -> Iterator[None]:
-        with ThreadPoolExecutor(len(self._workers)) as pool:
-            ahead = list(itertools.islice(batches, _BATCHES_PER_ROUND))
-            while ahead:
-                running = [pool.submit(worker.add_captured, ahead) for worker in self._workers]
-                ahead = list(itertools.islice(batches, _BATCHES_PER_ROUND))
-                for work in running:
-                    work.result()
-                yield
-            list(pool.map(_native.Reassembler.finish, self._workers))
+    def __init__(
+        self, capture: Capture, settings: Settings, sinks: Sequence[native.BlockSink]
+    ) -> None:
+        merger, made = native.Merger(None), block_settings(settings, workers=len(sinks))
+        made.reads_captures = True
+        self._workers = []
+        for index, sink in enumerate(sinks):
+            made.index = index
+            self._workers.append(native.Worker(made, merger, sink))
+        self.replay = Replay(capture, self._workers)
 
     def stats(self) -> dict[str, int]:
-        total: Counter[str] = Counter()
-        for worker in self._workers:
-            total.update(worker.stats())
-        return dict(total)
+        return total([worker.stats()["counts"] for worker in self._workers])
+
+    def lost(self) -> dict[str, dict[str, int]]:
+        return total([worker.stats()["lost"] for worker in self._workers])
 
 
-def take_blocks(queue: _native.BlockQueue) -> list[Block]:
-    return [
-        Block(
-            Flow(*flow),
-            tuple(map(SubBlock._make, parts)),
-            tuple(map(Conflict._make, conflicts)),
-            _REASONS[reason],
-            connection,
-            last,
-            handshake,
-            time_ns,
-            origin,
-        )
-        for flow, parts, conflicts, reason, connection, last, handshake, time_ns, origin in (
-            queue.take_blocks()
-        )
-    ]
+def read_block(fields: "native._Block") -> Block:
+    flow, parts, conflicts = fields[:3]
+    return Block(
+        Flow(*flow),
+        tuple(map(SubBlock._make, parts)),
+        tuple(map(Conflict._make, conflicts)),
+        *fields[3:],
+    )
 
 
 class Flaws(NamedTuple):
@@ -134,6 +100,5 @@ class Flaws(NamedTuple):
     first_offset: int
 
 
-def stream_files(folder: Path) -> _native.StreamFiles:
-    folder.mkdir(parents=True, exist_ok=True)
-    return _native.StreamFiles(os.fsencode(folder))
+def stream_files(folder: Path) -> native.StreamFiles:
+    return native.StreamFiles(os.fsencode(make_folder(folder)))

@@ -3,8 +3,8 @@
 import re
 from functools import partial
 
+from mobius._shared import native
 from mobius.errors import MobiusError
-from mobius.rules import _engine
 from mobius.rules.draft import Draft, Keyword
 from mobius.rules.model import (
     PAYLOAD,
@@ -142,7 +142,7 @@ def _pcre(draft: Draft, value: str) -> None:
         raise NotEvaluatedError(f"application-layer pcre flag {min(http)}")
     options = "".join(sorted(set(flags) - set("RBO")))
     try:
-        _engine.check_pcre(file_bytes(pattern), options)
+        native.check_pcre(file_bytes(pattern), options)
     except ValueError as error:
         raise MobiusError(str(error)) from None
     bare = _ESCAPE_OR_CLASS.sub("", pattern)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mobius._shared.native import LOOK_BACK
 from mobius.rules.model import (
     BufferTest,
     ByteExtract,
@@ -14,7 +15,6 @@ from mobius.rules.model import (
     is_relative,
 )
 
-LOOK_BACK = 8192  # as in native/detect/look_back.hpp
 _LONGEST_REACH = 2**17
 
 

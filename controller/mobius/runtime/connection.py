@@ -34,10 +34,17 @@ class Connection(Protocol):
 
 
 class InProcess:
-    """Time is virtual: each frame runs to completion, at the time that its header gives."""
+    """Time is virtual: each frame runs to completion, at the time that its header gives.
 
-    def __init__(self) -> None:
-        self.switch = EmbeddedSwitch(cpu_port=constants.CPU_PORT, priority_queues=PRIORITY_QUEUES)
+    With several switches, one for each worker, a write goes to all and a counter is their sum.
+    """
+
+    def __init__(self, count: int = 1) -> None:
+        self.switches = [
+            EmbeddedSwitch(cpu_port=constants.CPU_PORT, priority_queues=PRIORITY_QUEUES)
+            for _ in range(count)
+        ]
+        self.switch = self.switches[0]
         self._cookie: int | None = None
 
     def cookie(self) -> int | None:
@@ -45,22 +52,29 @@ class InProcess:
 
     def set_pipeline(self, pipeline: Pipeline) -> None:
         try:
-            self.switch.set_pipeline(pipeline.p4info, pipeline.device_config)
+            for switch in self.switches:
+                switch.set_pipeline(pipeline.p4info, pipeline.device_config)
         except StatusError as error:
             raise MobiusError(error.message) from error
         self._cookie = pipeline.cookie
 
     def write(self, request: p4r.WriteRequest) -> None:
         try:
-            self.switch.write(request)
+            for switch in self.switches:
+                switch.write(request)
         except WriteError as error:
             cause = next(each.message for each in error.errors if each.canonical_code)
             raise MobiusError(f"the embedded switch refused a write: {cause}") from error
 
     def read(self, request: p4r.ReadRequest) -> Iterator[p4r.Entity]:
-        return self.switch.read(request)
+        for entity, *others in zip(*(each.read(request) for each in self.switches), strict=True):
+            for other in others if entity.HasField("counter_entry") else ():
+                entity.counter_entry.data.packet_count += other.counter_entry.data.packet_count
+                entity.counter_entry.data.byte_count += other.counter_entry.data.byte_count
+            yield entity
 
     def exchange(self, batch: bytes) -> bytes:
+        """Through the first switch. The others get only their workers' frames."""
         return self.switch.process(batch)
 
     def close(self) -> None:

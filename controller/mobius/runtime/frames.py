@@ -1,12 +1,9 @@
-"""The Python side of p4src/shared/host_headers.p4."""
-
-import struct
-from typing import NamedTuple, Self
+"""Frames behind the headers of p4src/shared/host_headers.p4."""
 
 from mobius.pipeline import constants
+from mobius.pipeline.host_headers import FromHost, ToHost
 
-_FROM_HOST = struct.Struct("!BBHIIHHQQ")
-_TO_HOST = struct.Struct("!BBHHHBBBB2xHQQIIHBBIB31s")
+Report = ToHost  # with the frame behind it
 
 
 def from_host(
@@ -20,43 +17,24 @@ def from_host(
     time_ns: int = 0,
     number: int = 0,
 ) -> bytes:
-    fields = op, flags, port, argument, len(frame), constants.HOST_ETHER_TYPE, core, time_ns, number
-    return _FROM_HOST.pack(*fields) + frame
+    header = FromHost(
+        op=op,
+        flags=flags,
+        ingress_port=port,
+        argument=argument,
+        wire_length=len(frame),
+        ether_type=constants.HOST_ETHER_TYPE,
+        core=core,
+        time_ns=time_ns,
+        number=number,
+        frame=frame,
+    )
+    return header.pack()
 
 
 def progress(core: int, core_sequence: int) -> bytes:
     """Tells the switch that a core has finished this packet and all before it."""
     return from_host(constants.OP_PROGRESS, core=core, argument=core_sequence)
-
-
-class Report(NamedTuple):
-    """to_host_t, and the frame behind it."""
-
-    op: int
-    flags: int
-    ingress_port: int
-    plugin: int
-    policy: int
-    uncertain: int
-    dropped: int
-    handshake: int
-    passes: int
-    out_port: int
-    time_ns: int
-    number: int
-    wire_length: int
-    rule: int
-    core: int
-    service: int
-    shed: int
-    core_sequence: int
-    history_length: int
-    history: bytes
-    frame: bytes
-
-    @classmethod
-    def read(cls, data: bytes) -> Self:
-        return cls._make((*_TO_HOST.unpack_from(data), data[_TO_HOST.size :]))
 
 
 def names(prefix: str) -> dict[int, str]:

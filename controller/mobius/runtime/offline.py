@@ -13,9 +13,10 @@ PROFILE = replace(V1MODEL, loop_slots=1)
 
 
 @contextmanager
-def offline_switch(target: str) -> Iterator[Controller]:
+def offline_switch(target: str, workers: int = 1) -> Iterator[Controller]:
+    """The embedded switch has an instance for each worker."""
     if target == "embedded":
-        yield Controller(InProcess())
+        yield Controller(InProcess(workers))
     else:
         from mobius.runtime.launch import SwitchProcess  # with gRPC
 

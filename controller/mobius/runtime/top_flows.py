@@ -1,17 +1,14 @@
 """Reads the aggressive-flow detector, whose registers only packets can reach."""
 
 import ipaddress
-import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mobius._shared.batch import Record, pack, unpack
-from mobius.pipeline import constants
+from mobius.pipeline import constants, host_headers
 from mobius.policy.settings import Core, Service
 from mobius.runtime.connection import Connection
 from mobius.runtime.frames import Report, from_host
-
-_TOP_FLOW = struct.Struct("!16s16s?BHHBHH")
 
 
 class TopFlow(NamedTuple):
@@ -36,21 +33,23 @@ def read_top_flows(
     names = list(services)
     flows = []
     for report in (each for each in reports if each.op == constants.OP_TOP_FLOW):
-        low, high, ipv6, protocol, *ports, service, core, samples = _TOP_FLOW.unpack_from(
-            report.frame
-        )
-        if samples and service < len(names):
+        found = host_headers.TopFlow.read(report.frame)
+        if found.samples and found.service < len(names):
+            service = names[found.service]
             flow = TopFlow(
-                (_address(low, ipv6), _address(high, ipv6)),
-                (ports[0], ports[1]) if any(ports) else None,
-                protocol or None,
-                names[service],
-                str(Core.from_id(core)),
-                samples * services[names[service]].sample,
+                (
+                    _address(found.addresses[:16], found.ipv6),
+                    _address(found.addresses[16:], found.ipv6),
+                ),
+                divmod(found.ports, 1 << 16) if found.ports else None,
+                found.protocol or None,
+                service,
+                str(Core.from_id(found.core)),
+                found.samples * services[service].sample,
             )
             flows.append(flow)
     return sorted(flows, key=lambda flow: -flow.weight)
 
 
-def _address(field: bytes, ipv6: bool) -> str:
+def _address(field: bytes, ipv6: int) -> str:
     return str(ipaddress.ip_address(field if ipv6 else field[:4]))

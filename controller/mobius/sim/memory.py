@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mobius._shared import native
 from mobius.errors import MobiusError
-from mobius.host import _native
-from mobius.host.streams import Settings, native_settings
+from mobius.host.capture import Capture, Replay
+from mobius.host.streams import Settings, block_settings
 
 TIMEOUTS = tuple(2**power for power in range(9))
 BLOCK_SIZES = tuple(1024 * 2**power for power in range(9))
@@ -32,27 +33,27 @@ class Estimate:
         return self.wire_bytes * 8 / self.seconds / 1e6 if self.seconds else None
 
 
-def estimate(
-    batches: Iterable[bytes],
-    timeouts: Iterable[float] = TIMEOUTS,
-    block_sizes: Iterable[int] = BLOCK_SIZES,
-) -> Estimate:
-    """Run the real reassembler once for each pair of settings, in one reading of the capture."""
-    sink, runs = _native.Discard(), {}
-    for pair in sorted(itertools.product(timeouts, block_sizes)):
-        settings = native_settings(Settings(timeout=pair[0], block_size=pair[1], memory_cap=2**60))
-        settings.sizing = True
-        runs[pair] = _native.Reassembler(settings, sink, 0, 1)
-    first, last, wire_bytes = 2**64, 0, 0
-    for batch in batches:
-        earliest, latest, size = _native.extent(batch)
-        first, last, wire_bytes = min(first, earliest), max(last, latest), wire_bytes + size
-        for run in runs.values():
-            run.add_captured([batch])
-    peaks = []
-    for pair, run in runs.items():
-        stats = run.stats()
-        if not stats["segments"]:
-            raise MobiusError("the capture holds no TCP segment")
-        peaks.append(Peak(*pair, *(stats[f"peak_{name}"] for name in Peak._fields[2:])))
-    return Estimate((last - first) / 1e9, wire_bytes, peaks)
+class Sizing:
+    """The real reassembler, once for each pair of settings, on one reading of the capture."""
+
+    def __init__(
+        self, capture: Capture, timeouts: Iterable[float], block_sizes: Iterable[int]
+    ) -> None:
+        merger, self._workers = native.Merger(None), {}
+        for timeout, size in sorted(itertools.product(timeouts, block_sizes)):
+            settings = block_settings(Settings(timeout=timeout, block_size=size, memory_cap=2**60))
+            settings.blocks.sizing = settings.reads_captures = True
+            self._workers[timeout, size] = native.Worker(settings, merger, native.Discard())
+        self.replay = Replay(capture, [*self._workers.values()], share_flows=False)
+
+    def estimate(self) -> Estimate:
+        """Once the replay has run."""
+        peaks = []
+        for pair, worker in self._workers.items():
+            counts = worker.stats()["counts"]
+            if not counts["segments"]:
+                raise MobiusError("the capture holds no TCP segment")
+            peaks.append(Peak(*pair, *(counts[f"peak_{name}"] for name in Peak._fields[2:])))
+        traffic = self.replay.traffic()
+        seconds = (traffic["last_ns"] - traffic["first_ns"]) / 1e9
+        return Estimate(seconds, traffic["wire_bytes"], peaks)

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from mobius._shared.batch import unpack
 from mobius.errors import MobiusError
-from mobius.host import _native
-from mobius.pipeline import constants
+from mobius.pipeline.host_headers import FromHost
+from mobius.plugin import Packet as Decoded
 
 SECONDS = 60  # of each of the paper's traces
 _CONCURRENT_FLOWS = 10_000  # of each service
@@ -100,9 +100,9 @@ def read_flows(batches: Iterable[bytes]) -> list[tuple[int, int]]:
     numbers: dict[object, int] = {}
     packets = []
     for record in (record for batch in batches for record in unpack(batch)):
-        frame = record.frame[constants.FROM_HOST_BYTES :]
-        size = int.from_bytes(record.frame[8:12])  # from_host_t.wire_length
-        if flow := _native.describe_frame(frame, max(0, size - len(frame)))[0]:
+        captured = FromHost.read(record.frame)
+        size = captured.wire_length
+        if flow := Decoded(captured.frame, size, 0, 0, 0, False, False).flow:
             key = flow[0], frozenset([flow[1:3], flow[3:5]])
             packets.append((numbers.setdefault(key, len(numbers)), size))
             if len(packets) == _MOST_CAPTURED:

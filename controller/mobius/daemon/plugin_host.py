@@ -1,0 +1,101 @@
+"""Rules and plugins on live traffic: in the controller, or behind a port of the switch."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from mobius._shared import native
+from mobius._shared.batch import Record, pack
+from mobius.compiler.plugins import PluginSpec
+from mobius.daemon.log import LiveLog
+from mobius.host.host import Host
+from mobius.host.plugins import Starter
+from mobius.pipeline import constants
+from mobius.runtime import frames
+
+_WAIT_SECONDS = 0.1
+_TICK_SECONDS = 1
+_LEASE_MS = 10_000  # longer than the host waits for a plugin that hangs
+
+
+class PluginVersion(NamedTuple):
+    """A plugin keeps running, with all that it remembers, for as long as `digest` stays."""
+
+    spec: PluginSpec
+    digest: str
+
+
+class Link(Protocol):
+    def serve(self, worker: native.Worker, seconds: float, /) -> bool:
+        """Feed the worker for at most that long, and send its answers. False if nothing came."""
+
+    def send(self, batch: bytes, /) -> None: ...
+
+
+class PluginHost:
+    def __init__(self, link: Link, log: LiveLog, room_kib: int = 0) -> None:
+        """`room_kib` is the most that the switch may send ahead of the plugins; 0 for no limit."""
+        self._link, self._room_kib = link, room_kib
+        self._host = Host(log.events, Starter(log.folder))
+        self._loaded: dict[str, PluginVersion] = {}
+        self._leasing = threading.Lock()
+        self._retired = self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
+
+    def load(self, plugins: Sequence[PluginVersion]) -> None:
+        """Each comes after those that it leads to. Packets are taken from the first load on."""
+        for plugin in plugins:
+            known = self._loaded.get(plugin.spec.name)
+            if not known or known.digest != plugin.digest:
+                self._link.send(self._host.load(plugin.spec))
+                self._loaded[plugin.spec.name] = plugin
+        if not self._thread.ident:
+            self.renew_lease()
+            self._thread.start()
+
+    def renew_lease(self) -> None:
+        with self._leasing:
+            lasts = 0 if self._retired else _LEASE_MS
+            lease = frames.from_host(constants.OP_LEASE, argument=lasts, core=self._room_kib)
+            self._link.send(pack([Record(constants.CPU_PORT, lease)]))
+
+    def retire(self) -> None:
+        """Tell the switch to send nothing more."""
+        self._retired = True
+        self.renew_lease()
+
+    def keep(self, names: Sequence[str]) -> None:
+        """Unload all others."""
+        for spec in self._host.plugins():
+            if spec.name not in names:
+                self._link.send(self._host.unload(spec.name))
+                del self._loaded[spec.name]
+
+    def stats(self) -> dict[str, Any]:
+        return self._host.stats()
+
+    @property
+    def failed(self) -> bool:
+        return bool(self._thread.ident) and not self._thread.is_alive()
+
+    def close(self) -> None:
+        """Take what has arrived, and let the plugins finish."""
+        if self._thread.ident:
+            self.retire()
+            self._stopping = True
+            self._thread.join()
+        self._link.send(self._host.worker.finish())
+
+    def _run(self) -> None:
+        next_tick = 0.0
+        while True:
+            stopping = self._stopping
+            has_served = self._link.serve(self._host.worker, _WAIT_SECONDS)
+            due = time.monotonic() >= next_tick
+            if due:
+                next_tick = time.monotonic() + _TICK_SECONDS
+                self.renew_lease()
+                self._link.send(self._host.worker.tick(time.time_ns()))
+            if stopping and (due or not has_served):
+                return

@@ -1,0 +1,31 @@
+"""What was not inspected, in plain words."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from mobius._shared.wording import counted
+
+# What `packets` counts, and what became of them.
+_REASONS = {
+    "unknown_link": ("frame", "with a link header that cannot be read"),
+    "unknown_tunnel": ("packet", "in a tunnel that cannot be read"),
+    "too_deep": ("packet", "in too many tunnels"),
+    "malformed": ("packet", "with cut or impossible headers"),
+    "snap_length": ("packet", "cut by the snap length"),
+    "fragments": ("fragment", "of datagrams that never became whole"),
+    "no_handshake": ("segment", "of connections with no handshake; --midstream picks them up"),
+    "gap": ("gap", "in TCP streams"),
+    "evicted": ("flow", "whose earlier bytes were let go at the memory cap"),
+    "limit": ("packet", "on which a limit on work was met"),
+    "plugin": ("packet", "for a plugin that hung or was not loaded"),
+}
+
+
+def describe_losses(
+    lost: Mapping[str, Mapping[str, int]], only: Collection[str] = _REASONS
+) -> Iterator[str]:
+    """A line for each reason that is not zero."""
+    for reason, amount in lost.items():
+        if amount["packets"] and reason in only:
+            unit, cause = _REASONS[reason]
+            size = counted(amount["bytes"], "byte")
+            yield f"not inspected in full: {counted(amount['packets'], unit)} ({size}) {cause}"

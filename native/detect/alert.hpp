@@ -1,0 +1,47 @@
+// A rule's match, on its way to the log.
+#pragma once
+
+#include "detect/rule.hpp"
+#include "stream/stream.hpp"
+
+namespace mobius {
+
+// What becomes of a packet; the later ones prevail.
+MOBIUS_ENUM(Verdict, kPass, kHandBack, kShunt, kDrop, kDropFlow)
+
+// What an alert says of its packet.
+struct Endpoints {
+  Address source, destination;
+  std::array<uint16_t, 2> ports;  // for ICMP, its type and code; for ESP, the halves of its SPI
+  std::array<uint16_t, 3> vlans;
+  uint8_t ip_version, protocol;
+  bool has_ports, is_icmp;
+
+  explicit Endpoints(const Packet& packet)
+      : source(packet.source),
+        destination(packet.destination),
+        ports{packet.source_port, packet.destination_port},
+        vlans(packet.vlans),
+        ip_version(packet.ip_version),
+        protocol(packet.protocol),
+        has_ports(packet.has_ports()),
+        is_icmp(packet.is_icmp()) {
+    if (is_icmp) ports = {packet.icmp_type, packet.icmp_code};
+    if (protocol == kEsp) ports = {uint16_t(packet.spi), uint16_t(packet.spi >> 16)};
+  }
+};
+
+struct Alert {
+  const detect::Rule* rule;
+  Moment moment;
+  PacketRef packet;
+  uint64_t flow_id;  // 0 if it has no flow
+  Endpoints ends;
+  Cause cause;
+  detect::Action action;
+  bool to_server, blocked = false;
+  bool counted = false;     // its thresholds have been applied
+  bool suppressed = false;  // it is only to be counted
+};
+
+}  // namespace mobius

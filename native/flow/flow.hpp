@@ -1,0 +1,92 @@
+// What a worker remembers of a flow: a small record, and buffers that come and go.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "common/lru_table.hpp"
+#include "common/report.hpp"
+#include "flow/flow_key.hpp"
+
+namespace mobius {
+
+// One end of a flow.
+struct Side {
+  uint32_t first_sequence = 0, next_sequence = 0, final_sequence = 0;
+  uint16_t first_vlan = 0;
+  bool spoke : 1 = false;      // other than by a reset
+  bool has_start : 1 = false;  // `first_sequence` is known
+  bool sent_syn : 1 = false, sent_ack : 1 = false, sent_fin : 1 = false;
+  bool answered_first : 1 = false;   // its SYN-ACK came before any SYN
+  bool sent_rival_syns : 1 = false;  // the peer's acknowledgment says which it took
+
+  // For rules.
+  bool addresses_tried : 1 = false;
+  bool follows_flowbit : 1 = false;  // a rule that has no trigger could match now
+  bool passed : 1 = false;           // a pass rule matched its latest bytes
+};
+
+// A segment that may begin another connection on the same ports. One end can forge it, so it is
+// believed only once the other end answers.
+struct Rival {
+  uint32_t sequence, acknowledgment;
+  uint8_t sender, flags;
+};
+
+enum class FlowVerdict : uint8_t { kNone, kPassed, kDropped };
+
+// What the layers above hang on a flow.
+struct FlowAttachment {
+  virtual ~FlowAttachment() = default;
+  virtual size_t memory() const = 0;
+  // Whether it waits for bytes that could complete something.
+  virtual bool is_awaiting() const { return false; }
+};
+
+struct FlowRecord {
+  std::array<Side, 2> sides;  // as in the flow's key
+  std::unique_ptr<FlowAttachment> buffers;
+  std::unique_ptr<FlowAttachment> tails;  // where its streams go on, while it has no buffers
+  std::vector<uint32_t> flowbits;
+  std::optional<Rival> rival;
+  uint64_t connection = 0;  // tells apart the connections of one key
+  uint64_t start_ns = 0;    // by the clock
+  PacketRef last_packet;
+  uint32_t memory = 0;
+  uint16_t ingress_port = 0;
+  uint8_t client = 0;
+  FlowVerdict verdict = FlowVerdict::kNone;
+  bool session : 1 = false;  // TCP, and where its streams start is known or taken for known
+  bool established : 1 = false, just_established : 1 = false, reset : 1 = false;
+  bool closed : 1 = false;  // both streams have ended in good order
+  bool has_timer : 1 = false;
+
+  bool is_decided() const { return verdict != FlowVerdict::kNone; }
+  bool had_syn() const { return sides[0].sent_syn || sides[1].sent_syn; }
+};
+
+// The lists in which flows wait to time out, in the order in which memory is taken from them.
+enum FlowList : uint8_t { kClosed, kBuffered, kTransient, kAwaiting, kIdle, kFlowLists };
+
+using FlowRecords = LruTable<FlowKey, FlowRecord, kFlowLists>;
+using Flow = FlowRecords::Entry;
+
+// A packet's place in its flow. Some packets have none.
+struct FlowRef {
+  Flow* flow = nullptr;
+  int sender = 0;
+};
+
+// A place in the order of events that does not depend on how flows are shared among workers.
+struct Moment {
+  uint64_t clock_ns = 0;
+  uint64_t turn =
+      0;  // the packet's number; for a timeout, that of its flow's last, after all packets
+
+  static Moment of_timeout(uint64_t clock_ns, const FlowRecord& flow) {
+    return {clock_ns, uint64_t{1} << 63 | flow.last_packet.number};
+  }
+  auto operator<=>(const Moment&) const = default;
+};
+
+}  // namespace mobius

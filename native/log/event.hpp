@@ -1,0 +1,28 @@
+// Events, as eve.json and fast.log have them.
+#pragma once
+
+#include "detect/alert.hpp"
+#include "stream/stream_files.hpp"
+
+namespace mobius {
+
+// What fast.log says of an alert. A plugin's may hold anything, so all of it is text.
+struct AlertSummary {
+  std::string timestamp, gid, sid, rev, message, category, severity, protocol;
+  std::string source, source_port, destination, destination_port;
+  bool blocked = false, would_block = false;
+
+  void append_line(std::string& lines) const;
+};
+
+struct Event {
+  std::string json;
+  std::optional<AlertSummary> alert;
+};
+
+Event alert_event(const Alert& alert);
+Event stream_file_event(const std::string& plugin, const StreamFiles::Flaws& flaws);
+Event plugin_error_event(const std::string& plugin, const std::string& message, uint64_t count,
+                         const std::string& state);
+
+}  // namespace mobius

@@ -1,0 +1,60 @@
+// The one stage after all workers. It puts their output in order, applies thresholds, and writes.
+#pragma once
+
+#include "detect/threshold_table.hpp"
+#include "log/capture_writer.hpp"
+#include "log/event_log.hpp"
+
+namespace mobius {
+
+// What a worker has made of a batch.
+struct Output {
+  std::vector<Alert> alerts;
+  std::vector<Event> events;
+  Batch reports;  // those that the merger keeps
+
+  void clear() {
+    alerts = {};  // a burst's memory goes back
+    events.clear();
+    reports.clear();
+  }
+};
+
+MOBIUS_COUNTERS(AlertStats, alerts, alerts_flagged, alerts_uncertain, alerts_suppressed);
+
+// Any thread may call any method.
+class Merger {
+ public:
+  // With no log, alerts are only counted.
+  explicit Merger(std::shared_ptr<EventLog> log) : log_(std::move(log)) {}
+
+  // Before any batch: keeps the switch's reports that have all of `flags`, in a capture file if
+  // there is one, or else for take_reports().
+  void keep_reports(uint8_t flags, std::unique_ptr<CaptureWriter> writer);
+  bool keeps(const Report& report) const { return kept_flags_ && report.has(*kept_flags_); }
+  Batch take_reports();
+
+  // Takes each worker's output for one batch, and clears it.
+  void write(std::span<Output> outputs);
+  void finish();
+
+  detect::ThresholdTable& thresholds() { return thresholds_; }
+  Counts counts() const;
+  // Alerts by the signature's key.
+  std::unordered_map<uint64_t, uint64_t> confirmed() const;
+
+ private:
+  void write_alerts(std::span<Output> outputs);
+  void write_reports(std::span<Output> outputs);
+
+  const std::shared_ptr<EventLog> log_;
+  detect::ThresholdTable thresholds_;
+  mutable std::mutex mutex_;
+  std::optional<uint8_t> kept_flags_;
+  std::unique_ptr<CaptureWriter> writer_;
+  Batch kept_;
+  AlertStats stats_{};
+  std::unordered_map<uint64_t, uint64_t> confirmed_;
+};
+
+}  // namespace mobius

@@ -1,5 +1,0 @@
-nanobind_add_module(worker_native NOMINSIZE NB_SUPPRESS_WARNINGS link.cpp ../switch/interface.cpp)
-set_target_properties(worker_native PROPERTIES OUTPUT_NAME _native)
-target_include_directories(worker_native PRIVATE .. ${PROJECT_SOURCE_DIR}/p4src)
-target_compile_options(worker_native PRIVATE -O2 ${MOBIUS_WARNINGS})
-install(TARGETS worker_native LIBRARY DESTINATION mobius/daemon)

@@ -1,0 +1,89 @@
+// A worker owns a share of the flows, and takes each of their frames the whole way.
+#pragma once
+
+#include "common/fair_mutex.hpp"
+#include "common/switch.hpp"
+#include "decode/decoder.hpp"
+#include "detect/detector.hpp"
+#include "stream/block_assembler.hpp"
+#include "worker/plugin_graph.hpp"
+
+namespace mobius {
+
+struct WorkerSettings {
+  FlowSettings flows;
+  StreamSettings streams;
+  TunnelPorts tunnels;
+  BlockSettings blocks;
+  size_t index = 0, workers = 1;  // which of how many it is
+  bool reads_captures = false;    // its records are captured frames, and not a switch's reports
+};
+
+MOBIUS_COUNTERS(HostStats, packets, unclaimed, held, handed_back, dropped);
+
+// One thread at a time uses it, under lock().
+class Worker {
+ public:
+  // Its streams go to the rules or, if there is a sink, into blocks.
+  Worker(const WorkerSettings& settings, std::shared_ptr<Merger> merger,
+         std::shared_ptr<BlockSink> sink = nullptr);
+
+  void lock();
+  void unlock();
+
+  // Captured frames go through this switch, and it is given the answers at once.
+  void set_switch(std::shared_ptr<Switch> device) { switch_ = std::move(device); }
+  void set_rules(std::shared_ptr<const detect::RuleSet> rules, const WorkerSettings& settings);
+  void set_plugins(std::vector<PluginNode> nodes, bool is_strict);
+
+  Outcome process(const Record& record, Entry entry = Entry::kSource);
+  // Runs the plugins on the frames that wait for them, and lets time pass.
+  void end_batch(uint64_t clock_ns);
+  // Time has passed, perhaps without packets.
+  void tick(uint64_t clock_ns);
+  // Ends every flow, and closes the plugins.
+  void finish();
+
+  Output& output() { return output_; }
+  // Gives the output to the merger. A scan does that itself, for all its workers at once.
+  void publish() { merger_->write({&output_, 1}); }
+  // For a switch elsewhere.
+  Batch& answers() { return answers_; }
+
+  const WorkerSettings& settings() const { return settings_; }
+  const std::shared_ptr<Merger>& merger() const { return merger_; }
+  const detect::Detector& detector() const { return detector_; }
+  const PluginGraph& plugins() const { return plugins_; }
+  const Losses& losses() const { return losses_; }
+  const HostStats& host_stats() const { return stats_; }
+  // Of decoding, flows and streams, and of rules or blocks.
+  Counts counts() const;
+
+ private:
+  std::optional<Record> pass_switch(const Record& record);
+  Placement add_segment(FlowRef place, const Packet& segment, const Arrival& arrival,
+                        const Report& report);
+  void advance(uint64_t clock_ns, uint64_t number);
+  void run_plugins();
+  void judge_connection(const Block& block, Verdict verdict, std::vector<uint64_t>& dropped);
+  void answer(const Report& report, Verdict verdict);
+  void send(const from_host_t& order, uint64_t time_ns, Bytes frame);
+
+  WorkerSettings settings_;
+  const std::shared_ptr<Merger> merger_;
+  FairMutex mutex_;
+  std::shared_ptr<Switch> switch_;
+  Batch from_switch_, answers_, answered_;
+  Output output_;
+  Losses losses_;
+  HostStats stats_{};
+
+  Decoder decoder_;
+  FlowTable flows_;
+  detect::Detector detector_;
+  const std::unique_ptr<BlockAssembler> blocks_;
+  Reassembler reassembler_;
+  PluginGraph plugins_;
+};
+
+}  // namespace mobius
