@@ -20,6 +20,20 @@ inline uint8_t* copy_bytes(Bytes from, uint8_t* to) {
   return std::copy_n(from.data(), from.size(), to);
 }
 
+// For memory that another core used last.
+inline void prefetch(const uint8_t* bytes, size_t size, bool to_write = false) {
+  constexpr size_t kLineBytes = 64, kMostBytes = 2048;
+  for (size_t at = 0; at < std::min(size, kMostBytes); at += kLineBytes) {
+#ifdef __x86_64__
+    if (to_write) {
+      asm("prefetchw (%0)" : : "r"(bytes + at));  // the builtin needs a compiler flag for this
+      continue;
+    }
+#endif
+    __builtin_prefetch(bytes + at);
+  }
+}
+
 struct RecordHead {
   uint32_t length;
   uint32_t port;

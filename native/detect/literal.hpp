@@ -1,6 +1,7 @@
 // Finds one string, with or without regard to case.
 #pragma once
 
+#include <bit>
 #include <string>
 
 #include "common/bytes.hpp"
@@ -30,23 +31,33 @@ class Literal {
   int64_t find(const uint8_t* bytes, int64_t from, int64_t to, uint64_t& work) const {
     using Vector = uint8_t __attribute__((vector_size(16)));
     const int64_t last = size() - 1;
-    const auto agree = [&](int64_t at, int64_t i) {
-      return (load<Vector>(bytes + at + i) | uint8_t(free_bits_[i])) == uint8_t(text_[i]);
+    // Three of its bytes, in locals: `work` could alias the strings, which would be read again.
+    const auto probe = [&](int64_t i) {
+      return [=, free = Vector{} + uint8_t(free_bits_[i]), wanted = Vector{} + uint8_t(text_[i])](
+                 int64_t at) { return (load<Vector>(bytes + at + i) | free) == wanted; };
     };
-    for (int64_t at = from; at + last < to;) {
-      const int64_t stop = std::min(at + 16, to - last);
-      work += stop - at;
-      if (stop == at + 16) {
-        const auto hits = agree(at, 0) & agree(at, last / 2) & agree(at, last);
-        if (!load<unsigned __int128>(&hits)) at = stop;
-      }
-      for (; at < stop; ++at) {
-        int64_t same = 0;
-        while (same <= last && char(bytes[at + same] | free_bits_[same]) == text_[same]) ++same;
-        work += 4 * same;
-        if (same > last) return at + same;
+    const auto first = probe(0), middle = probe(last / 2), final = probe(last);
+    const auto is_at = [&](int64_t at) {
+      int64_t same = 0;
+      while (same <= last && char(bytes[at + same] | free_bits_[same]) == text_[same]) ++same;
+      work += 4 * same;
+      return same > last;
+    };
+    int64_t at = from;
+    for (; at + 16 + last <= to; at += 16) {
+      const auto hits = first(at) & middle(at) & final(at) & 1;
+      for (const int half : {0, 8}) {
+        for (auto left = load<uint64_t>(reinterpret_cast<const char*>(&hits) + half); left;
+             left &= left - 1) {
+          const int64_t start = at + half + std::countr_zero(left) / 8;
+          if (is_at(start)) return work += start - from, start + size();
+        }
       }
     }
+    for (; at + last < to; ++at) {
+      if (is_at(at)) return work += at - from, at + size();
+    }
+    work += at - from;
     return kAbsent;
   }
 

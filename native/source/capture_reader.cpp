@@ -6,7 +6,7 @@ namespace mobius {
 namespace {
 
 constexpr size_t kBatchBytes = 256 << 10, kBatchPackets = 512;
-constexpr size_t kMostOpenFiles = 64;
+constexpr size_t kMostOpenFiles = 64, kPrefetchAhead = 4096;
 constexpr int kJumpWaitMilliseconds = 100;
 
 }  // namespace
@@ -85,7 +85,9 @@ bool CaptureReader::add_frame(Batch& batch, CaptureFile& file) {
   const CapturedFrame& frame = file.frame();
   const uint64_t time_ns = frame.time_ns;
   const uint32_t length = frame.made_header.size() + frame.bytes.size();
-  uint8_t* const record = batch.room_for(sizeof(from_host_t) + length);
+  const size_t size = sizeof(from_host_t) + length;
+  uint8_t* const record = batch.room_for(size + 2 * kPrefetchAhead);
+  prefetch(record + kPrefetchAhead, sizeof(RecordHead) + size, true);
   uint8_t* const bytes = record + sizeof(from_host_t);
   copy_bytes(frame.bytes, copy_bytes(frame.made_header, bytes));
   from_host_t& header = *new (record) from_host_t(order(OP_PACKET));

@@ -38,7 +38,7 @@ class Sharding {
   // TCP has buckets of its own, so that a tunnel never moves a connection. That cannot be in IPv6,
   // whose fragments do not all name their protocol.
   static size_t bucket_of(const Packet& packet) {
-    const int side = packet.source > packet.destination;
+    const int side = FlowKey::side_of(packet);
     std::array<Address, 2> pair;
     pair[side] = packet.source;
     pair[!side] = packet.destination;

@@ -68,6 +68,7 @@ void Sweep::refresh() {
   for (const Table* lane : lanes_) version += lane->version();
   if (std::exchange(version_, version) == version) return;
   aims_.clear();
+  recent_aims_ = {};
   groups_.clear();
   filtered_rows_ = 0;
 }
@@ -112,16 +113,20 @@ const SweepView& Sweep::aim(std::span<const Word> context, Guard guard) {
     const DoubleWord product = DoubleWord{word} * kHashFactor;
     hash = std::rotl(hash, 13) + Word(product ^ product >> 64);
   }
-  const auto known = aims_.find(hash);
-  if (known != aims_.end() && known->second.guard == guard) [[likely]] {
+  const auto*& recent = recent_aims_[hash % recent_aims_.size()];
+  if (!recent || recent->first != hash) [[unlikely]] {
+    const auto found = aims_.find(hash);
+    recent = found == aims_.end() ? nullptr : &*found;
+  }
+  const auto* const known = recent;
+  if (known && known->second.guard == guard) [[likely]] {
     Word difference = 0;
     for (size_t i = 0; i < context.size(); ++i) difference |= context[i] ^ known->second.context[i];
     if (!difference) return *known->second.prefilter;
   }
   Group& group = find_group(context.front());
   // Traffic chooses the contexts. Past these bounds it gets the filters that suit any.
-  if (known != aims_.end() || aims_.size() >= kMostContexts ||
-      filtered_rows_ >= kMostFilteredRows) {
+  if (known || aims_.size() >= kMostContexts || filtered_rows_ >= kMostFilteredRows) {
     if (!group.whole) group.whole = &prefilter_for(group, std::vector(group.rows.size(), true));
     return *group.whole;
   }

@@ -54,8 +54,8 @@ class Sweep {
 
  private:
   struct Group : SweepGroup {
-    std::unordered_map<std::vector<bool>, Prefilter>
-        prefilters;  // by the rows that they let through
+    // By the rows that they let through.
+    std::unordered_map<std::vector<bool>, Prefilter> prefilters;
     const Prefilter* whole = nullptr;
   };
   struct Aim {
@@ -73,6 +73,7 @@ class Sweep {
   Word version_ = 0;
   std::map<std::optional<Word>, Group> groups_;  // every empty group is one
   std::unordered_map<Word, Aim> aims_;           // by a hash of the context
+  std::array<const std::pair<const Word, Aim>*, 64> recent_aims_{};
   size_t filtered_rows_ = 0;
 };
 

@@ -149,7 +149,11 @@ void Scan::process(size_t index, Round& round) {
   // What it has made so far is merged even if it fails.
   const auto hand_over = [&](Output* output) { std::swap(worker.output(), *output); };
   const std::unique_ptr<Output, decltype(hand_over)> guard(&round.outputs[index], hand_over);
-  for (const Record& record : round.shares[share_flows_ ? index : 0]) worker.process(record);
+  const std::vector<Record>& share = round.shares[share_flows_ ? index : 0];
+  for (size_t i = 0; i < share.size(); ++i) {
+    if (i + 1 < share.size()) prefetch(share[i + 1].frame.data(), share[i + 1].frame.size());
+    worker.process(share[i]);
+  }
   worker.end_batch(round.clock_ns);
   if (round.is_last) worker.finish();
 }

@@ -31,10 +31,11 @@ using Grams = uint32_t __attribute__((vector_size(32)));
 using Shorts = short __attribute__((vector_size(32)));
 using Chars = char __attribute__((vector_size(32)));
 
-// Plain loads: the gather instruction is slower on AMD, and much slower on patched Intel.
+// Plain loads, by indices that are extracted in pairs: the gather instruction is slower on AMD, and
+// much slower on patched Intel.
 MOBIUS_INLINE Grams gather(const uint32_t* cells, Grams numbers) {
-  asm("" : "+m"(numbers));  // they are cheaper to load than to extract
-  const auto cell = [&](int i) { return cells[numbers[i]]; };
+  const auto pairs = Words4(numbers);
+  const auto cell = [&](int i) { return cells[uint32_t(pairs[i / 2] >> 32 * (i % 2))]; };
   return Grams{cell(0), cell(1), cell(2), cell(3), cell(4), cell(5), cell(6), cell(7)};
 }
 
