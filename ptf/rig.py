@@ -42,7 +42,7 @@ class Seen:
     def uncertain(self):
         return _nonzero(self.counted.uncertain)
 
-    def doubts(self):
+    def reasons(self):
         """Each report's reason for being uncertain, or None."""
         return [names("UNCERTAIN_").get(report.uncertain) for report in self.reports]
 

@@ -74,7 +74,7 @@ def test_a_spent_budget_forwards_the_packet_and_tells_the_host(rig, own_udp):
     rig.controller.amend([budget_entry(0, 3)])
     seen = rig.run([udp(b"three"), own_udp(b"four")])
     assert (seen.dropped, seen.frames[2]) == ({"policy": 1}, [own_udp(b"four")])
-    assert (seen.doubts(), seen.reports[0].passes) == (["budget"], 3)
+    assert (seen.reasons(), seen.reports[0].passes) == (["budget"], 3)
 
 
 def test_an_operator_can_have_such_packets_dropped(rig, own_udp):
@@ -139,7 +139,7 @@ def test_only_the_host_can_speak_as_the_host(rig):
     rig.install(dropping(["evil"]))
     posing = from_host(c.OP_HAND_BACK, udp(b"evil"), port=2)
     seen = rig.run([posing])
-    assert (seen.frames, seen.counted.handed_back.packets) == ({2: [posing]}, 0)
+    assert (seen.frames[2], seen.counted.handed_back.packets) == ([posing], 0)
     seen = rig.run([from_host(c.OP_PACKET, udp()), udp()], port=256)
     assert (seen.frames, seen.counted.refused) == ({}, 2)
 

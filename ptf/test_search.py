@@ -40,7 +40,7 @@ def test_a_longer_frame_goes_to_the_host_as_uncertain(rig, own_udp):
     rig.install(dropping([b"end!"], **JUMBO))
     frame = own_udp(b"end!".rjust(c.MAX_SEARCHED_FRAME, b"."))
     seen = rig.run([frame], port=3)
-    assert (seen.frames[4], seen.doubts()) == ([frame], ["oversize"])
+    assert (seen.frames[4], seen.reasons()) == ([frame], ["oversize"])
 
 
 def test_padding_and_headers_are_not_payload(rig):

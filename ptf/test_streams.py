@@ -115,14 +115,14 @@ def test_disorder_is_uncertain_by_reason_until_the_hole_is_filled(flagging, talk
     frames += segments(up, SIGNATURE[:3], SIGNATURE[3:], offset=150)
     seen = after_handshake(flagging, connection, frames)
     reasons = ["out_of_order", "hole_fill", "retransmission", "overlap"]
-    assert seen.doubts() == [None, *reasons, None, None]
+    assert seen.reasons() == [None, *reasons, None, None]
     assert (seen.uncertain, flagged(seen)) == (dict.fromkeys(reasons, 1), [6])
 
 
 def test_a_flow_without_its_start_is_uncertain_until_enough_of_it_is_known(flagging, talk):
     connection = talk()
     seen = flagging.run(segments(connection.up, *[b"." * CUT] * 3, offset=500))
-    assert seen.doubts() == ["history", "history", None]
+    assert seen.reasons() == ["history", "history", None]
 
 
 def test_disorder_can_be_dropped_so_that_the_sender_repeats_it_in_order(rig, talk):
@@ -139,7 +139,7 @@ def test_a_colliding_flow_inherits_nothing_and_gets_the_entry_once_it_is_free(ri
     owner, other = colliding_talks(talk())
     after_handshake(rig, owner, [owner.up(0, SIGNATURE[:CUT])])
     seen = rig.run([other.up(CUT, SIGNATURE[CUT:])])
-    assert (seen.doubts(), seen.dropped) == (["collision"], {})
+    assert (seen.reasons(), seen.dropped) == (["collision"], {})
 
     if ending == "timeout":
         rig.install(dropping([SIGNATURE], timeouts={"open": 0.001}, **MIRROR))

@@ -24,6 +24,7 @@
 // from_host_t.flags
 #define CAPTURE_PORTS_AS_WRITTEN 0x01  // any protocol's first four bytes are ports
 #define WANT_ANSWER 0x02               // report the outcome of a verdict op
+#define ON_EVERY_VLAN 0x04             // OP_SHUNT or OP_UNSHUNT is for the flow on any VLAN
 
 // to_host_t.flags
 #define FLAG_FLAGGED 0x01    // a signature may match
@@ -85,6 +86,13 @@
 #define NEXT_FLAG 6
 #define NEXT_DROP_SIGNATURE 7
 
+// What a later fragment's datagram could be, a bit for each
+#define COULD_BE_TCP 0x01
+#define COULD_BE_UDP 0x02
+#define COULD_BE_SCTP 0x04
+#define COULD_HAVE_PORTS 0x08
+#define COULD_BE_ANYTHING 0x10
+
 // A TCP packet's place in its connection, for signatures' `flow` keyword
 #define STANCE_UNKNOWN 0
 #define STANCE_OPENING_TO_CLIENT 2
@@ -144,6 +152,7 @@
 #define ADDRESS_CLASS_SIZE 262144
 #define RANGE_CLASS_SIZE 16384
 #define STATIC_ROUTE_SIZE 8192
+#define TUNNEL_PORT_SIZE 2048
 #define SERVICES 16
 #define PRIORITIES 4
 #define FLOWS 65536

@@ -29,10 +29,15 @@ control Arrive(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
         meta.carried.phase = phase_t.PASS;
         Route.apply(hdr.ethernet, meta);
         FindPayload.apply(hdr, meta, std);
+        FindTunnel.apply(hdr.udp, meta);
         meta.flow.fragment = meta.parsed.fragment;
+        if (meta.settings.by_vlan == 1) {
+            meta.flow.vlans = meta.parsed.vlans;
+        }
 
         bool data_packet = meta.carried.op <= OP_PACKET;
-        bool sets_verdict = meta.carried.op >= OP_SHUNT && meta.carried.op <= OP_DROP_FLOW;
+        bool sets_verdict = meta.carried.op >= OP_SHUNT && meta.carried.op <= OP_DROP_FLOW &&
+                            !is_wildcard(hdr.from_host);
         if (data_packet) {
             events.count(EVENT_RECEIVED);
             Classify.apply(meta);
@@ -44,6 +49,9 @@ control Arrive(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
 
         if (whole_packet && (sets_verdict || (permitted && meta.settings.track_flows == 1))) {
             TrackFlow.apply(hdr, meta);
+            if (data_packet) {
+                ApplyWildcard.apply(meta);
+            }
         }
         if (!permitted) {
             meta.carried.uncertain = 0;

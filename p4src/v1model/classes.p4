@@ -30,11 +30,12 @@ control FindClasses(inout metadata_t meta) {
     apply {
         kind = (bit<9>)meta.outer.protocol;
         stance = STANCE_UNKNOWN;
-        if (meta.outer.segment == 1) {
+        if (meta.parsed.whole_tcp == 1) {
             kind = 1w1 ++ meta.outer.tcp_flags;
-            if (meta.flow.handshake == HANDSHAKE_DONE) {
+            // One end alone can forge half a handshake, so that must not narrow the search.
+            if (meta.flow.handshake == HANDSHAKE_DONE && meta.parsed.whole_handshake == 1) {
                 stance = STANCE_OPEN_TO_CLIENT | (bit<3>)meta.flow.to_server;
-            } else if (meta.flow.handshake != HANDSHAKE_UNSEEN) {
+            } else if (meta.flow.handshake == HANDSHAKE_SYN || meta.parsed.whole_handshake == 1) {
                 stance = STANCE_OPENING_TO_CLIENT | (bit<3>)meta.flow.to_server;
             }
         }

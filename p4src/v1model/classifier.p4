@@ -32,16 +32,19 @@ control ByDestination(in metadata_t meta, in bit<24> source_node, inout bit<24> 
     apply { destinations.apply(); }
 }
 
-control ByTests(inout metadata_t meta, in bit<24> test_list) {
-    action answer(bit<32> rule, next_t next, bit<8> service, bit<16> plugin, bit<2> priority) {
-        if (meta.carried.rule == 0 || rule < meta.carried.rule) {
-            meta.carried.rule = rule;
-            meta.carried.next = next;
-            meta.carried.service = service;
-            meta.carried.plugin = plugin;
-            meta.carried.priority = priority;
-        }
+#define ANSWER(NAME)                                                                            \
+    action NAME(bit<32> rule, next_t next, bit<8> service, bit<16> plugin, bit<2> priority) {   \
+        if (meta.carried.rule == 0 || rule < meta.carried.rule) {                               \
+            meta.carried.rule = rule;                                                           \
+            meta.carried.next = next;                                                           \
+            meta.carried.service = service;                                                     \
+            meta.carried.plugin = plugin;                                                       \
+            meta.carried.priority = priority;                                                   \
+        }                                                                                       \
     }
+
+control ByTests(inout metadata_t meta, in bit<24> test_list) {
+    ANSWER(answer)
     table tests {
         key = {
             meta.carried.bank           : exact   @name("bank");
@@ -57,6 +60,42 @@ control ByTests(inout metadata_t meta, in bit<24> test_list) {
     apply { tests.apply(); }
 }
 
+// A later fragment has no ports, so it is permitted if its datagram could be. That needs no state
+// and so no order, and a denied datagram still lacks its first fragment.
+control AsFragment(inout metadata_t meta, in bit<24> test_list, in bit<5> could_be) {
+    ANSWER(permit)
+    table fragments {
+        key = {
+            meta.carried.bank : exact   @name("bank");
+            test_list         : exact   @name("tests");
+            could_be          : ternary @name("could_be");
+        }
+        actions = { permit; @defaultonly NoAction; }
+        size = ACL_TABLE_SIZE;
+    }
+    apply { fragments.apply(); }
+}
+
+// In IPv6 a fragment may name an extension header, which hides the protocol behind it.
+bit<5> possible_protocols(in tuple_t outer) {
+    bit<8> named = outer.protocol;
+    bool hidden = outer.ipv6 == 1 &&
+                  (named == IP_HOP_BY_HOP || named == IP_ROUTING || named == IP_AUTHENTICATION ||
+                   named == IP_DESTINATION_OPTIONS || named == IP_MOBILITY ||
+                   named == IP_HOST_IDENTITY || named == IP_SHIM6);
+    bit<5> possible = 0;
+    if (hidden) {
+        possible = ~5w0;
+    } else if (named == IP_TCP) {
+        possible = (bit<5>)COULD_HAVE_PORTS | COULD_BE_TCP;
+    } else if (named == IP_UDP) {
+        possible = (bit<5>)COULD_HAVE_PORTS | COULD_BE_UDP;
+    } else if (named == IP_SCTP) {
+        possible = (bit<5>)COULD_HAVE_PORTS | COULD_BE_SCTP;
+    }
+    return possible;
+}
+
 #define EACH_WAY(F) F(0) F(1) F(2) F(3)
 #define QUOTED(TEXT) #TEXT
 #define DECLARE_WAY(N)                                        \
@@ -64,14 +103,27 @@ control ByTests(inout metadata_t meta, in bit<24> test_list) {
     bit<24> list##N = 0;                                      \
     @name(QUOTED(.way##N)) BySource() by_source##N;           \
     @name(QUOTED(.way##N)) ByDestination() by_destination##N; \
-    @name(QUOTED(.way##N)) ByTests() by_tests##N;
+    @name(QUOTED(.way##N)) ByTests() by_tests##N;             \
+    @name(QUOTED(.way##N)) AsFragment() as_fragment##N;
 #define BY_SOURCE(N) if (meta.settings.ways[N:N] == 1) { by_source##N.apply(meta, node##N); }
 #define BY_DESTINATION(N) if (node##N != 0) { by_destination##N.apply(meta, node##N, list##N); }
 #define BY_TESTS(N) if (list##N != 0) { by_tests##N.apply(meta, list##N); }
+#define AS_FRAGMENT(N) if (list##N != 0) { as_fragment##N.apply(meta, list##N, could_be); }
 
 control Classify(inout metadata_t meta) {
     @name(".rule_hits") counter(2 * ACL_RULES, CounterType.packets_and_bytes) rule_hits;
     EACH_WAY(DECLARE_WAY)
+
+    @name(".deny") action deny(bit<32> rule) {
+        meta.carried.rule = rule;
+        meta.carried.next = NEXT_DENY << 16;
+    }
+    // It has an entry if the ACL ends in a deny.
+    @name(".unreadable_frames") table unreadable_frames {
+        key = { meta.carried.bank : exact @name("bank"); }
+        actions = { deny; @defaultonly NoAction; }
+        size = 2;
+    }
 
     apply {
         meta.carried.plugin = meta.settings.plugin;
@@ -81,6 +133,13 @@ control Classify(inout metadata_t meta) {
             EACH_WAY(BY_SOURCE)
             EACH_WAY(BY_DESTINATION)
             EACH_WAY(BY_TESTS)
+        }
+        bit<8> kind = meta.carried.next[23:16];
+        if (kind != NEXT_DENY && meta.parsed.unreadable == 1) {
+            unreadable_frames.apply();
+        } else if (meta.parsed.later_fragment == 1 && (kind == NEXT_DENY || kind == NEXT_DROP)) {
+            bit<5> could_be = possible_protocols(meta.outer);
+            EACH_WAY(AS_FRAGMENT)
         }
         rule_hits.count((bit<32>)(meta.carried.bank ++ meta.carried.rule[15:0]));
     }

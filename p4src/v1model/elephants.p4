@@ -10,7 +10,7 @@
 
 // The cache and then the annex. Each is a tag (24 bits, never 0), a count (16) and an epoch (24).
 register<bit<64>>(TOP_FLOWS + ANNEX_SETS * ANNEX_WAYS) tallies;
-register<bit<304>>(TOP_FLOWS) top_keys;
+register<bit<340>>(TOP_FLOWS) top_keys;
 register<bit<24>>(TOP_FLOWS) top_cores;  // service and core
 register<bit<64>>(1) samples_taken;
 register<bit<32>>(1) sampling_dice;
@@ -87,15 +87,15 @@ control DetectElephant(in flow_key_t key, in bit<32> odds, in bit<64> time_ns,
             samples_taken.write(0, samples + 1);
             bit<24> epoch = epoch_at(samples, time_ns);
             bit<24> tag;
-            hash(tag, HashAlgorithm.crc32, 24w1, { key.addresses, key.rest }, 32w0xFFFFFF);
+            hash(tag, HashAlgorithm.crc32, 24w1, HASHED(key), 32w0xFFFFFF);
 
             found_t top;
             SearchCache.apply(tag, epoch, top);
             if (top.hit) {
                 // Anyone can forge a tag, and must not get another's flow shunted by it.
-                bit<304> stored;
+                bit<340> stored;
                 top_keys.read(stored, top.cell);
-                if (stored == key.addresses ++ key.rest) {
+                if (stored == key.vlans ++ key.addresses ++ key.rest) {
                     sighting = { top.count + 1, top.cell, epoch };
                 }
             } else {
@@ -114,7 +114,7 @@ control DetectElephant(in flow_key_t key, in bit<32> odds, in bit<64> time_ns,
                     if (top.count != 0) {
                         tallies.write(room.cell, victim);
                     }
-                    top_keys.write(top.cell, key.addresses ++ key.rest);
+                    top_keys.write(top.cell, key.vlans ++ key.addresses ++ key.rest);
                     sighting = { own.count + 1, top.cell, epoch };
                 }
             }
@@ -130,7 +130,7 @@ control DescribeTopFlow(in bit<32> asked, in bit<64> time_ns, out top_flow_t ans
         bit<32> entry = asked & (TOP_FLOWS - 1);
         bit<64> samples;
         bit<64> tally;
-        bit<304> key;
+        bit<340> key;
         bit<24> core;
         samples_taken.read(samples, 0);
         tallies.read(tally, entry);

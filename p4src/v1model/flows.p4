@@ -4,20 +4,16 @@
 struct flow_key_t {
     bit<256> addresses;  // the lower endpoint's first
     bit<48>  rest;       // never 0, as an unused entry's is
+    bit<36>  vlans;
 }
 
-struct flow_status_t {
-    cipher_t cipher;
-    bit<2>   handshake;
-    bit<1>   client_side;
-    bit<1>   had_data;
-    bit<1>   closed;
-}
+// The VLANs take bits that IPv4 leaves zero, so hashing them costs no more bytes.
+#define HASHED(key) { (key).addresses ^ (bit<256>)(key).vlans, (key).rest }
 
 register<bit<256>>(FLOWS) flow_addresses;
-register<bit<48>>(FLOWS) flow_rest;
+register<bit<84>>(FLOWS) flow_rest;
 register<bit<64>>(FLOWS) flow_expiry;
-register<bit<8>>(FLOWS) flow_status;
+register<bit<12>>(FLOWS) flow_status;
 register<bit<2>>(FLOWS) flow_verdict;
 register<bit<45>>(FLOWS) flow_place;  // see steer.p4
 
@@ -27,137 +23,153 @@ bit<1> sender_side(in tuple_t outer) {
                      outer.source_port > outer.destination_port));
 }
 
-flow_key_t symmetric_key(in tuple_t outer, in bit<1> side) {
+flow_key_t symmetric_key(in tuple_t outer, in bit<1> side, in bit<36> vlans) {
     bit<16> kind = 7w1 ++ outer.ipv6 ++ outer.protocol;
     if (side == 1) {
         return { outer.destination ++ outer.source,
-                 kind ++ outer.destination_port ++ outer.source_port };
+                 kind ++ outer.destination_port ++ outer.source_port, vlans };
     }
     return { outer.source ++ outer.destination,
-             kind ++ outer.source_port ++ outer.destination_port };
+             kind ++ outer.source_port ++ outer.destination_port, vlans };
 }
 
 control OwnsEntry(in flow_key_t key, in bit<32> index, out bool owns) {
     apply {
-        flow_key_t stored;
-        flow_addresses.read(stored.addresses, index);
-        flow_rest.read(stored.rest, index);
-        owns = stored.rest == key.rest && stored.addresses == key.addresses;
-    }
-}
-
-control FollowHandshake(inout metadata_t meta, inout flow_status_t status, inout side_t side) {
-    apply {
-        bit<8> flags = meta.outer.tcp_flags & (TCP_SYN | TCP_ACK | TCP_RST);
-        bool from_client = status.client_side == meta.flow.side;
-        if (flags == TCP_SYN) {
-            if (status.handshake == HANDSHAKE_UNSEEN) {
-                status.handshake = HANDSHAKE_SYN;
-                status.client_side = meta.flow.side;
-            }
-        } else if (flags == (TCP_SYN | TCP_ACK)) {
-            if (status.handshake == HANDSHAKE_SYN && !from_client) {
-                status.handshake = HANDSHAKE_SYN_ACK;
-            }
-        } else if (flags == TCP_ACK && status.handshake == HANDSHAKE_SYN_ACK && from_client) {
-            status.handshake = HANDSHAKE_DONE;
-        }
-
-        if (any_flag(meta.outer, TCP_RST)) {
-            status.closed = 1;
-        } else if (any_flag(meta.outer, TCP_FIN)) {
-            side.finished = 1;
-            bit<36> other;
-            side_status.read(other, SIDE(meta.flow) ^ 1);
-            status.closed = status.closed | unpack_side(other).finished;
-        }
+        bit<256> addresses;
+        bit<84> rest;
+        flow_addresses.read(addresses, index);
+        flow_rest.read(rest, index);
+        owns = rest == key.vlans ++ key.rest && addresses == key.addresses;
     }
 }
 
 control TrackFlow(in headers_t hdr, inout metadata_t meta) {
     apply {
         meta.flow.side = sender_side(meta.outer);
-        flow_key_t key = symmetric_key(meta.outer, meta.flow.side);
-        hash(meta.flow.index, HashAlgorithm.crc32, 32w0, { key.addresses, key.rest }, (bit<32>)FLOWS);
+        flow_key_t key = symmetric_key(meta.outer, meta.flow.side, meta.flow.vlans);
+        hash(meta.flow.index, HashAlgorithm.crc32, 32w0, HASHED(key), (bit<32>)FLOWS);
 
         bool owns;
         bit<64> expiry;
-        bit<8> bits;
+        bit<12> status_bits;
         bit<2> verdict;
-        bit<36> side_bits;
+        bit<13> side_bits;
         OwnsEntry.apply(key, meta.flow.index, owns);
         flow_expiry.read(expiry, meta.flow.index);
-        flow_status.read(bits, meta.flow.index);
+        flow_status.read(status_bits, meta.flow.index);
         flow_verdict.read(verdict, meta.flow.index);
         side_status.read(side_bits, SIDE(meta.flow));
-        flow_status_t status = { (cipher_t)bits[7:5], bits[4:3], bits[2:2], bits[1:1], bits[0:0] };
+        flow_status_t status = unpack_status(status_bits);
         side_t side = unpack_side(side_bits);
 
         // A dropped flow outlives its FIN, RST or SYN: each could be forged to clear the verdict.
-        bool dropped = (verdict_t)verdict == verdict_t.DROPPED;
         bool live = meta.carried.time_ns < expiry;
+        bool dropped = live && (verdict_t)verdict == verdict_t.DROPPED;
         bool data_packet = meta.carried.op <= OP_PACKET;
-        bool same_vlans = side.seen == 0 || side.vlans == meta.parsed.vlans || !data_packet;
-        if (live && (status.closed == 0 || dropped) && !(owns && same_vlans)) {
-            if (meta.outer.segment == 1 && (meta.parsed.sent_length != 0 || !data_packet)) {
-                doubt(meta.carried, UNCERTAIN_COLLISION);
+        if (live && !owns && (status.closed == 0 || dropped)) {
+            if (meta.parsed.whole_tcp == 1 && (meta.parsed.sent_length != 0 || !data_packet)) {
+                mark_uncertain(meta.carried, UNCERTAIN_COLLISION);
             }
             return;
         }
         meta.flow.tracked = 1;
 
-        bool opens = (meta.outer.tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN && data_packet;
-        bool reopens = opens && (status.closed == 1 || status.had_data == 1) && !dropped;
-        bool fresh = !live || !owns || !same_vlans || reopens;
-        if (!live || !owns) {  // not when it reopens: a forged SYN must not move a flow
+        bit<8> kind = 0;  // the SYN and ACK of a segment that a receiver would accept
+        if (data_packet && meta.outer.segment == 1) {
+            kind = meta.outer.tcp_flags & TCP_SYN_ACK;
+        }
+        bool answers = false;
+        bool fresh = !live || !owns;
+        if (fresh) {  // not when it starts anew: a forged SYN must not move a flow
             flow_place.write(meta.flow.index, 0);
+        } else if ((kind & TCP_SYN) != 0) {
+            if (kind == TCP_SYN_ACK) {
+                AnswersSyn.apply(hdr.tcp, meta.flow, answers);
+            }
+            meta.flow.reopens = (bit<1>)(dropped && answers);
+            fresh = dropped ? answers
+                            : starts_anew(kind, status, meta.flow.side, (verdict_t)verdict);
         }
         if (fresh) {
             flow_addresses.write(meta.flow.index, key.addresses);
-            flow_rest.write(meta.flow.index, key.rest);
-            side_status.write(SIDE(meta.flow) ^ 1, 0);
+            flow_rest.write(meta.flow.index, key.vlans ++ key.rest);
+            side_status.write(OTHER_SIDE(meta.flow), 0);
             verdict = (bit<2>)verdict_t.NONE;
             flow_verdict.write(meta.flow.index, verdict);
-            status = { cipher_t.PLAIN, HANDSHAKE_UNSEEN, meta.flow.side,
-                       status.had_data & (bit<1>)owns, 0 };
+            if (!owns) {
+                status = unpack_status(0);
+            }
+            status = { cipher_t.PLAIN, HANDSHAKE_UNSEEN, meta.flow.side, 0, 0, status.had_data,
+                       status.early_data, 0 };
             side = unpack_side(0);
+            dropped = false;
+        }
+        if (answers) {
+            AcceptSyn.apply(meta.flow, status);
         }
         meta.flow.verdict = (verdict_t)verdict;
 
-        if (data_packet && meta.flow.verdict != verdict_t.DROPPED) {
-            if (meta.outer.segment == 1) {
-                FollowHandshake.apply(meta, status, side);
+        bool bare_syn = kind == TCP_SYN && meta.parsed.sent_length == 0 &&
+                        !any_flag(meta.outer, TCP_FIN);
+        if (data_packet && !dropped) {
+            if (kind != 0) {
+                FollowHandshake.apply(meta, kind, status, side);
+                bit<2> own = meta.flow.side ++ ~meta.flow.side;
+                bit<1> had_data = (bit<1>)((status.had_data & own) != 0);
                 if (meta.settings.inspect_payloads == 1 && meta.flow.verdict != verdict_t.SHUNTED) {
-                    FollowSegment.apply(hdr.tcp, meta, side, status.had_data);
+                    FollowSegment.apply(hdr.tcp, meta, side, had_data);
                 }
-                status.had_data = status.had_data | (bit<1>)(meta.parsed.sent_length != 0);
+                if (meta.parsed.sent_length != 0) {
+                    status.had_data = status.had_data | own;
+                }
+                side.seen = 1;
+                side.awaits_answer = 0;
+            } else if (any_flag(meta.outer, TCP_RST)) {
+                status.closed = 1;
             }
             Shed.apply(meta, fresh, status.cipher, side.told);
-            side.seen = 1;
-            side.vlans = meta.parsed.vlans;
         }
         meta.flow.handshake = status.handshake;
         meta.flow.to_server = (bit<1>)(status.client_side == meta.flow.side);
+        meta.parsed.whole_handshake = status.saw_syn & status.saw_syn_ack;
 
-        // Only data earns the long timeout, so that a SYN flood holds entries briefly.
-        if (fresh || !opens) {
-            bool lasting = status.had_data == 1 || status.handshake == HANDSHAKE_DONE ||
+        if (bare_syn && (dropped || status.had_data != 0)) {
+            side.awaits_answer = 1;
+            side_next.write(SIDE(meta.flow), hdr.tcp.sequence + 1);
+            if (dropped) {  // this packet is let through, and the stored verdict stays
+                meta.flow.reopens = 1;
+                meta.flow.verdict = verdict_t.NONE;
+                meta.flow.handshake = HANDSHAKE_SYN;
+                meta.flow.to_server = 1;
+                meta.parsed.whole_handshake = 0;
+            }
+        } else if (meta.carried.op == OP_DROP_FLOW) {  // it covers a SYN that has gone before
+            side.awaits_answer = 0;
+            side_status.write(OTHER_SIDE(meta.flow), 0);
+        }
+
+        // A SYN alone does not earn the long timeout, so that a flood holds entries briefly.
+        if (fresh || kind != TCP_SYN) {
+            bool lasting = status.had_data != 0 || status.handshake == HANDSHAKE_DONE ||
                            !data_packet;
             flow_expiry.write(meta.flow.index, meta.carried.time_ns +
                 (lasting ? meta.settings.open_timeout_ns : meta.settings.other_timeout_ns));
         }
-        flow_status.write(meta.flow.index, (bit<3>)status.cipher ++ status.handshake ++
-                                           status.client_side ++ status.had_data ++ status.closed);
+        flow_status.write(meta.flow.index, pack_status(status));
         side_status.write(SIDE(meta.flow), pack_side(side));
     }
 }
 
-// The entry may have gone to another flow while this packet was in the loop.
+// The entry may have gone to another flow while this packet was in the loop. Only a new connection
+// ends a drop.
 control StoreVerdict(in metadata_t meta, in verdict_t verdict) {
     apply {
         bool owns;
-        OwnsEntry.apply(symmetric_key(meta.outer, meta.flow.side), meta.flow.index, owns);
-        if (owns) {
+        bit<2> stored;
+        OwnsEntry.apply(symmetric_key(meta.outer, meta.flow.side, meta.flow.vlans),
+                        meta.flow.index, owns);
+        flow_verdict.read(stored, meta.flow.index);
+        if (owns && (verdict_t)stored != verdict_t.DROPPED) {
             flow_verdict.write(meta.flow.index, (bit<2>)verdict);
         }
     }

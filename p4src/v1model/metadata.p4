@@ -10,7 +10,7 @@ typedef bit<CLASS_BITS> classes_t;
 typedef bit<24>  next_t;
 typedef bit<248> history_t;  // HISTORY_BYTES, newest first; zeros where there are none
 
-enum bit<3> phase_t { ARRIVE = 0, REMEMBER = 1, PASS = 2, STEP = 3, SEARCHED = 4, LEAVE = 5 }
+enum bit<3> phase_t { ARRIVE = 0, REMEMBER = 1, PASS = 2, WINDOW = 3, SEARCHED = 4, LEAVE = 5 }
 
 enum bit<2> verdict_t { NONE = 0, WATCHED = 1, SHUNTED = 2, DROPPED = 3 }
 
@@ -42,7 +42,7 @@ struct tuple_t {
     bit<1>   ip;
     bit<1>   ipv6;
     bit<1>   has_ports;
-    bit<1>   segment;  // a whole TCP header, in a packet that is no fragment
+    bit<1>   segment;  // a whole TCP header that a receiver would take data from, in no fragment
     bit<128> source;
     bit<128> destination;
     bit<8>   protocol;
@@ -57,6 +57,7 @@ struct payload_t {
     bit<32>   length;
     history_t history;
     bit<8>    history_length;
+    bit<1>    host_decides;  // a signature may flag these bytes, but not drop for them
 }
 
 struct flow_t {
@@ -67,6 +68,8 @@ struct flow_t {
     bit<2>    handshake;
     verdict_t verdict;
     bit<1>    fragment;
+    bit<1>    reopens;  // the SYN or SYN-ACK of a connection on a dropped flow's ports
+    bit<36>   vlans;    // as in the flow's key
 }
 
 struct search_t {
@@ -109,13 +112,20 @@ struct carried_t {
 // What the parser hands to ARRIVE.
 struct parsed_t {
     bit<16> ether_type;
-    bit<24> vlans;
-    bit<8>  skipped;  // VLAN tags, then IPv6 extension headers
+    bit<36> vlans;    // the first three IDs, outermost first; zeros where there are none
+    bit<8>  tags;
+    bit<8>  skipped;  // link headers, then IPv6 extension headers
     bit<32> offset;
     bit<32> ip_length;
     bit<32> ip_start;
+    bit<32> ports_end;
+    bit<1>  link_control;  // ARP, LLDP, LACP, spanning tree or EAPOL
     bit<1>  fragment;
+    bit<1>  later_fragment;
     bit<1>  tunnel;
+    bit<1>  unreadable;    // it is or may hide IP, and lacks fields that the ACL tests
+    bit<1>  whole_tcp;     // as tuple_t.segment, whatever its flags
+    bit<1>  whole_handshake;  // the switch saw both the SYN and the SYN-ACK
     bit<1>  ports_as_written;
     bit<48> opening;  // a segment's first bytes
     bit<32> sent_length;  // of the payload, by the IP header
@@ -126,6 +136,7 @@ struct settings_t {
     next_t  start;
     bit<16> plugin;
     bit<1>  track_flows;
+    bit<1>  by_vlan;
     bit<1>  inspect_payloads;
     bit<1>  signatures;
     bit<1>  drop_uncertain;
@@ -161,7 +172,7 @@ struct metadata_t {
 counter(COUNTER_CELLS, CounterType.packets_and_bytes) events;
 
 // The first reason found is the one reported.
-void doubt(inout carried_t carried, in bit<8> reason) {
+void mark_uncertain(inout carried_t carried, in bit<8> reason) {
     if (carried.uncertain == 0) {
         carried.uncertain = reason;
     }

@@ -2,10 +2,10 @@
 //
 // A packet crosses the ingress several times, and `carried.phase` says why:
 //
-//   ARRIVE -> [REMEMBER] -> PASS -> [STEP ... -> SEARCHED] -> recirculate to PASS, or LEAVE
+//   ARRIVE -> [REMEMBER] -> PASS -> [WINDOW ... -> SEARCHED] -> recirculate to PASS, or LEAVE
 //
 // A *pass* is one policy and ends in the egress. Every other arrow is a resubmit. ARRIVE, REMEMBER
-// and STEP consume bytes in the parser, so they must end in a resubmit, which restores them.
+// and WINDOW consume bytes in the parser, so they must end in a resubmit, which restores them.
 // No protocol header is ever emitted: a packet cannot leave other than as it came.
 
 #include <core.p4>
@@ -19,11 +19,14 @@
 #include "settings.p4"
 #include "loop.p4"
 #include "payload.p4"
+#include "tunnels.p4"
 #include "classifier.p4"
 #include "classes.p4"
 #include "shed.p4"
 #include "segments.p4"
+#include "connections.p4"
 #include "flows.p4"
+#include "wildcards.p4"
 #include "search.p4"
 #include "policy.p4"
 #include "route.p4"
@@ -37,8 +40,8 @@
 
 control Inspect(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     apply {
-        if (meta.carried.phase == phase_t.STEP) {
-            SearchStep.apply(hdr.block, meta);
+        if (meta.carried.phase == phase_t.WINDOW) {
+            SearchWindow.apply(hdr.block, meta);
         } else if (meta.carried.phase == phase_t.REMEMBER) {
             RememberHistory.apply(hdr.block, meta);
         } else {
@@ -49,7 +52,7 @@ control Inspect(inout headers_t hdr, inout metadata_t meta, inout standard_metad
                 if (meta.carried.next[23:16] == NEXT_POLICY) {
                     RunPolicy.apply(meta);
                 }
-                if (meta.carried.phase != phase_t.STEP) {
+                if (meta.carried.phase != phase_t.WINDOW) {
                     EndPass.apply(hdr, meta, std);
                     return;
                 }

@@ -1,17 +1,33 @@
-// Reads the outer headers on arrival, and one block of the frame for a step.
+// Reads the outer headers on arrival, and one block of the frame for a window.
 
 error { BadHeader }
 
-#define MAX_VLAN_TAGS 2
+#define MAX_LINK_HEADERS 12  // VLAN tags and MPLS labels together
 #define MAX_EXTENSIONS 8
+
+#define ETHER_ARP 0x0806
+#define ETHER_SLOW_PROTOCOLS 0x8809  // LACP's
+#define ETHER_EAPOL 0x888E
+#define ETHER_LLDP 0x88CC
+#define LONGEST_LLC_FRAME 1500
+#define LLC_SPANNING_TREE 0x424203
+#define LLC_SNAP 0xAAAA03
+#define SNAP_PER_VLAN_SPANNING_TREE 0xAAAA0300000C010B
+#define PPP_IPV4 0x21
+#define PPP_IPV6 0x57
+
+// Only the TNA parser names these, and p4c takes an unused constant for an error.
+@noWarn("unused") const bit<64> TNA_ONLY = ETHER_NSH ++ UDP_TEREDO ++ UDP_VXLAN ++ UDP_GENEVE;
 
 parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
              inout standard_metadata_t std) {
     bit<32> skip;
+    bit<32> label;
+    bit<112> bridged;
 
     state start {
         transition select(meta.carried.phase) {
-            phase_t.STEP: block;
+            phase_t.WINDOW: block;
             phase_t.REMEMBER: block;
             default: by_instance;
         }
@@ -68,31 +84,117 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
         transition select(meta.parsed.ether_type) {
             ETHER_IPV4: ipv4;
             ETHER_IPV6: ipv6;
-            ETHER_VLAN: by_tag_count;
-            ETHER_QINQ: by_tag_count;
-            ETHER_QINQ_OLD: by_tag_count;
-            ETHER_MPLS: tunnel;
-            ETHER_MPLS_MULTICAST: tunnel;
-            ETHER_PPPOE: tunnel;
-            ETHER_NSH: tunnel;
-            default: accept;
-        }
-    }
-
-    state by_tag_count {
-        transition select(meta.parsed.skipped) {
-            MAX_VLAN_TAGS: tunnel;
-            default: vlan;
+            ETHER_VLAN: vlan;
+            ETHER_QINQ: vlan;
+            ETHER_QINQ_OLD: vlan;
+            ETHER_MPLS: mpls;
+            ETHER_MPLS_MULTICAST: mpls;
+            ETHER_PPPOE: pppoe;
+            ETHER_ARP: link_control;
+            ETHER_SLOW_PROTOCOLS: link_control;
+            ETHER_EAPOL: link_control;
+            ETHER_LLDP: link_control;
+            0 .. LONGEST_LLC_FRAME: llc;
+            default: tunnel;
         }
     }
 
     state vlan {
         packet.extract(hdr.vlan);
         meta.parsed.offset = meta.parsed.offset + 4;
-        meta.parsed.skipped = meta.parsed.skipped + 1;
-        meta.parsed.vlans = meta.parsed.vlans[11:0] ++ hdr.vlan.id;
         meta.parsed.ether_type = hdr.vlan.ether_type;
+        // The fourth ID and all later ones are shifted out.
+        meta.parsed.vlans = meta.parsed.vlans | (hdr.vlan.id ++ 24w0) >> meta.parsed.tags * 12;
+        meta.parsed.tags = meta.parsed.tags + 1;
+        meta.parsed.skipped = meta.parsed.skipped + 1;
+        transition select(meta.parsed.skipped) {
+            MAX_LINK_HEADERS + 1: tunnel;
+            default: by_ether_type;
+        }
+    }
+
+    state mpls {
+        label = packet.lookahead<bit<32>>();
+        packet.advance(32);
+        meta.parsed.offset = meta.parsed.offset + 4;
+        meta.parsed.skipped = meta.parsed.skipped + 1;
+        transition select(meta.parsed.skipped, label[8:8]) {
+            (MAX_LINK_HEADERS + 1, _): tunnel;
+            (_, 0): mpls;
+            default: under_mpls;
+        }
+    }
+
+    // The last label does not say what it carries. A pseudowire's control word starts with 0.
+    state under_mpls {
+        transition select(packet.lookahead<bit<8>>()) {
+            0x40 &&& 0xF0: ipv4;
+            0x60 &&& 0xF0: ipv6;
+            0x00 &&& 0xF0: control_word;
+            default: pseudowire;
+        }
+    }
+
+    state control_word {
+        packet.advance(32);
+        meta.parsed.offset = meta.parsed.offset + 4;
+        transition pseudowire;
+    }
+
+    // That it is Ethernet is a guess, so the packet stays uncertain.
+    state pseudowire {
+        meta.parsed.tunnel = 1;
+        bridged = packet.lookahead<bit<112>>();
+        packet.advance(112);
+        meta.parsed.offset = meta.parsed.offset + 14;
+        meta.parsed.ether_type = bridged[15:0];
         transition by_ether_type;
+    }
+
+    // The two ends may have agreed to leave out the protocol's leading zero.
+    state pppoe {
+        packet.advance(48);
+        meta.parsed.offset = meta.parsed.offset + 7;
+        transition select(packet.lookahead<bit<8>>()) {
+            0: ppp_leading_zero;
+            default: ppp;
+        }
+    }
+
+    state ppp_leading_zero {
+        packet.advance(8);
+        meta.parsed.offset = meta.parsed.offset + 1;
+        transition ppp;
+    }
+
+    state ppp {
+        meta.parsed.ether_type = (bit<16>)packet.lookahead<bit<8>>();
+        packet.advance(8);
+        transition select(meta.parsed.ether_type) {
+            PPP_IPV4: ipv4;
+            PPP_IPV6: ipv6;
+            default: tunnel;
+        }
+    }
+
+    state llc {
+        transition select(packet.lookahead<bit<24>>()) {
+            LLC_SPANNING_TREE: link_control;
+            LLC_SNAP: snap;
+            default: tunnel;
+        }
+    }
+
+    state snap {
+        transition select(packet.lookahead<bit<64>>()) {
+            SNAP_PER_VLAN_SPANNING_TREE: link_control;
+            default: tunnel;
+        }
+    }
+
+    state link_control {
+        meta.parsed.link_control = 1;
+        transition accept;
     }
 
     state ipv4 {
@@ -121,6 +223,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state later_fragment {
         meta.parsed.fragment = 1;
+        meta.parsed.later_fragment = 1;
         transition accept;
     }
 
@@ -176,7 +279,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
         skip = 0;
         transition select(hdr.extension.fragment_offset) {
             0: extension_body;
-            default: accept;
+            default: later_fragment;
         }
     }
 
@@ -205,6 +308,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     state ports {
         packet.extract(hdr.ports);
         meta.parsed.offset = meta.parsed.offset + 4;
+        meta.parsed.ports_end = meta.parsed.offset;
         meta.outer.has_ports = 1;
         meta.outer.source_port = hdr.ports.source;
         meta.outer.destination_port = hdr.ports.destination;
@@ -256,13 +360,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     state udp {
         packet.extract(hdr.udp);
         meta.parsed.offset = meta.parsed.offset + 4;
-        transition select(hdr.ports.source, hdr.ports.destination) {
-            (_, UDP_VXLAN): tunnel;
-            (_, UDP_GENEVE): tunnel;
-            (_, UDP_TEREDO): tunnel;
-            (UDP_TEREDO, _): tunnel;
-            default: accept;
-        }
+        transition accept;
     }
 
     state tunnel {

@@ -12,31 +12,42 @@ control FindPayload(in headers_t hdr, inout metadata_t meta, in standard_metadat
             frame_length = frame_length - FROM_HOST_BYTES;
         }
 
+        bool broken = std.parser_error != error.NoError || meta.parsed.offset > end;
+        if (meta.parsed.ports_end > end) {  // they were read from padding
+            meta.outer.has_ports = 0;
+            meta.outer.source_port = 0;
+            meta.outer.destination_port = 0;
+        }
+        if (meta.outer.has_ports == 0 && meta.parsed.link_control == 0) {
+            meta.parsed.unreadable = (bit<1>)(broken || meta.outer.ip == 0);
+        }
+
         if (meta.parsed.fragment == 1) {
-            doubt(meta.carried, UNCERTAIN_FRAGMENT);
-        } else if (std.parser_error != error.NoError || meta.parsed.offset > end ||
-                   meta.parsed.offset > std.packet_length) {
-            doubt(meta.carried, UNCERTAIN_MALFORMED);
+            mark_uncertain(meta.carried, UNCERTAIN_FRAGMENT);
+        } else if (broken || meta.parsed.offset > std.packet_length) {
+            mark_uncertain(meta.carried, UNCERTAIN_MALFORMED);
         } else if (meta.outer.ip == 1) {
-            meta.outer.segment = (bit<1>)hdr.tcp.isValid();
+            if (hdr.tcp.isValid()) {
+                meta.parsed.whole_tcp = 1;
+                meta.outer.segment = (bit<1>)(any_flag(meta.outer, TCP_SYN | TCP_ACK) &&
+                                              !any_flag(meta.outer, TCP_RST));
+                meta.payload.host_decides = ~meta.outer.segment;
+            }
             meta.parsed.sent_length = end - meta.parsed.offset;
             meta.payload.start = meta.parsed.offset;
             meta.payload.length = meta.parsed.sent_length;
             if (end > std.packet_length) {
-                doubt(meta.carried, UNCERTAIN_TRUNCATED);
+                mark_uncertain(meta.carried, UNCERTAIN_TRUNCATED);
                 meta.payload.length = std.packet_length - meta.parsed.offset;
             }
             if (frame_length > MAX_SEARCHED_FRAME) {
-                doubt(meta.carried, UNCERTAIN_OVERSIZE);
+                mark_uncertain(meta.carried, UNCERTAIN_OVERSIZE);
                 meta.payload.length = 0;
             }
             if (hdr.udp.isValid() && (bit<32>)hdr.udp.length != meta.parsed.sent_length + 8) {
-                doubt(meta.carried, UNCERTAIN_MALFORMED);
+                mark_uncertain(meta.carried, UNCERTAIN_MALFORMED);
                 meta.payload.length = 0;
             }
-        }
-        if (meta.parsed.tunnel == 1) {
-            doubt(meta.carried, UNCERTAIN_TUNNEL);
         }
     }
 }

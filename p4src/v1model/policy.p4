@@ -91,7 +91,8 @@ control RunPolicy(inout metadata_t meta) {
                     meta.search.matched = (bit<1>)(seen >= first_matching);
                 }
             }
-            if (search_limit != 0) {
+            bool drops = meta.search.on_match[23:16] == NEXT_DROP_SIGNATURE;
+            if (search_limit != 0 && !(drops && meta.payload.host_decides == 1)) {
                 start_search(meta, fold_payload, search_limit);
                 return;
             }

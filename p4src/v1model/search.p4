@@ -1,4 +1,4 @@
-// One step of a payload search: LANES positions at once, each with a table of its own.
+// One window of a payload search: LANES positions at once, each with a table of its own.
 //
 // A lane's key is the KEY_BYTES that *end* at its position, newest first, and its entries are
 // patterns reversed. So a pattern is one LPM entry a lane, it is found in the segment that holds
@@ -42,7 +42,7 @@ control Lane(inout metadata_t meta, in bit<256> bytes)(bit<32> position) {
     apply { patterns.apply(); }
 }
 
-void aim_step(inout metadata_t meta) {
+void aim_window(inout metadata_t meta) {
     bit<32> end = meta.search.done + LANES;
     meta.search.block_start =
         block_before(meta.payload, end < meta.search.limit ? end : meta.search.limit);
@@ -57,17 +57,17 @@ void start_search(inout metadata_t meta, in bit<1> fold, in bit<32> limit) {
     meta.search.previous = history[255:8];
     meta.search.done = 0;
     meta.search.limit = limit;
-    aim_step(meta);
-    meta.carried.phase = phase_t.STEP;
+    aim_window(meta);
+    meta.carried.phase = phase_t.WINDOW;
 }
 
 // What lanes past the end see. Their hits are ignored but cost time, and many patterns end in zeros.
 const bit<256> FILLER = 0x5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A5A;
 
 #define DECLARE_LANE(N) Lane(N) lane##N;
-#define APPLY_LANE(N) lane##N.apply(meta, window[255 + 8 * N : 8 * N]);
+#define APPLY_LANE(N) lane##N.apply(meta, span[255 + 8 * N : 8 * N]);
 
-control SearchStep(in block_t block, inout metadata_t meta) {
+control SearchWindow(in block_t block, inout metadata_t meta) {
     EACH_LANE(DECLARE_LANE)
 
     apply {
@@ -80,7 +80,7 @@ control SearchStep(in block_t block, inout metadata_t meta) {
         if (left < LANES) {  // the block began in bytes that `previous` already has
             fresh = (fresh ^ FILLER) >> ((bit<8>)(LANES - left) << 3) ^ FILLER;
         }
-        bit<504> window = fresh ++ meta.search.previous;
+        bit<504> span = fresh ++ meta.search.previous;
         EACH_LANE(APPLY_LANE)
 
         if (meta.search.matched == 1 || left <= LANES) {
@@ -88,7 +88,7 @@ control SearchStep(in block_t block, inout metadata_t meta) {
         } else {
             meta.search.previous = fresh[255:8];
             meta.search.done = meta.search.done + LANES;
-            aim_step(meta);
+            aim_window(meta);
         }
     }
 }

@@ -4,35 +4,36 @@
 // does not continue from there is uncertain, and so is what follows until the history is whole.
 
 struct side_t {
-    bit<1>  seen;
-    bit<1>  finished;
-    bit<1>  told;
-    bit<1>  whole;  // the history is full, or goes back to the stream's first byte
-    bit<8>  history_length;
-    bit<24> vlans;
+    bit<1> seen;
+    bit<1> finished;
+    bit<1> told;
+    bit<1> awaits_answer;  // to a SYN that came after an earlier connection's data or drop
+    bit<1> whole;          // the history is full, or goes back to the stream's first byte
+    bit<8> history_length;
 }
 
-register<bit<36>>(2 * FLOWS) side_status;
+register<bit<13>>(2 * FLOWS) side_status;
 register<bit<32>>(2 * FLOWS) side_next;
 register<bit<64>>(2 * FLOWS) side_hole;  // start and end, which are equal when there is none
 register<history_t>(2 * FLOWS) side_history;
 
 #define SIDE(flow) ((flow).index << 1 | (bit<32>)(flow).side)
+#define OTHER_SIDE(flow) (SIDE(flow) ^ 1)
 
-side_t unpack_side(in bit<36> bits) {
-    return { bits[35:35], bits[34:34], bits[33:33], bits[32:32], bits[31:24], bits[23:0] };
+side_t unpack_side(in bit<13> bits) {
+    return { bits[12:12], bits[11:11], bits[10:10], bits[9:9], bits[8:8], bits[7:0] };
 }
 
-bit<36> pack_side(in side_t side) {
-    return side.seen ++ side.finished ++ side.told ++ side.whole ++ side.history_length ++
-           side.vlans;
+bit<13> pack_side(in side_t side) {
+    return side.seen ++ side.finished ++ side.told ++ side.awaits_answer ++ side.whole ++
+           side.history_length;
 }
 
 bool precedes(in bit<32> early, in bit<32> late) {
     return (early - late)[31:31] == 1;
 }
 
-// `had_data` is of the whole flow. A SYN after data may be forged to wipe the history.
+// A SYN after its side's data may be forged to wipe the history.
 control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in bit<1> had_data) {
     apply {
         bool syn = any_flag(meta.outer, TCP_SYN);
@@ -57,7 +58,7 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
             bit<32> hole_start = hole[63:32];
             bit<32> hole_end = hole[31:0];
             if (precedes(next, first)) {
-                doubt(meta.carried, UNCERTAIN_OUT_OF_ORDER);
+                mark_uncertain(meta.carried, UNCERTAIN_OUT_OF_ORDER);
                 if (meta.settings.drop_uncertain == 1) {
                     return;  // state untouched: the sender will repeat it in order
                 }
@@ -68,7 +69,8 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
                 side.history_length = 0;
             } else if (precedes(next, end)) {
                 // The first bytes win, so only the new ones continue the stream.
-                doubt(meta.carried, side.whole == 1 ? (bit<8>)UNCERTAIN_OVERLAP : UNCERTAIN_HISTORY);
+                mark_uncertain(meta.carried,
+                               side.whole == 1 ? (bit<8>)UNCERTAIN_OVERLAP : UNCERTAIN_HISTORY);
                 bit<32> old = next - first;
                 meta.payload.start = meta.payload.start + old;
                 meta.payload.length = meta.payload.length |-| old;
@@ -76,7 +78,7 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
             } else {
                 if (hole_start != hole_end && precedes(first, hole_end) &&
                     precedes(hole_start, end)) {
-                    doubt(meta.carried, UNCERTAIN_HOLE_FILL);
+                    mark_uncertain(meta.carried, UNCERTAIN_HOLE_FILL);
                     if (!precedes(hole_start, first)) {
                         hole_start = precedes(end, hole_end) ? end : hole_end;
                     } else if (!precedes(end, hole_end)) {
@@ -84,13 +86,13 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
                     }
                     side_hole.write(SIDE(meta.flow), hole_start ++ hole_end);
                 }
-                doubt(meta.carried, UNCERTAIN_RETRANSMISSION);
+                mark_uncertain(meta.carried, UNCERTAIN_RETRANSMISSION);
                 return;
             }
         }
 
         if (side.whole == 0) {
-            doubt(meta.carried, UNCERTAIN_HISTORY);
+            mark_uncertain(meta.carried, UNCERTAIN_HISTORY);
         }
         if (meta.settings.drop_uncertain == 1 && must_refuse(meta.carried.uncertain)) {
             return;

@@ -12,14 +12,15 @@ control ReadSettings(inout metadata_t meta) {
     }
 
     @name(".configure")
-    action configure(bit<4> ways, next_t start, bit<16> plugin, bit<1> track_flows,
+    action configure(bit<4> ways, next_t start, bit<16> plugin, bit<1> track_flows, bit<1> by_vlan,
                      bit<1> inspect_payloads, bit<1> signatures, bit<1> drop_uncertain,
                      bit<1> shed_tls, bit<1> shed_ssh, bit<48> byte_limit,
                      bit<64> open_timeout_ns, bit<64> other_timeout_ns, bit<32> slot_mask,
                      bit<32> max_waits) {
         meta.settings = {
-            ways, start, plugin, track_flows, inspect_payloads, signatures, drop_uncertain,
-            shed_tls, shed_ssh, byte_limit, open_timeout_ns, other_timeout_ns, slot_mask, max_waits
+            ways, start, plugin, track_flows, by_vlan, inspect_payloads, signatures,
+            drop_uncertain, shed_tls, shed_ssh, byte_limit, open_timeout_ns, other_timeout_ns,
+            slot_mask, max_waits
         };
     }
     @name(".settings") table settings {

@@ -83,7 +83,10 @@ control Shed(inout metadata_t meta, in bool fresh, inout cipher_t cipher, inout 
             if (bytes >= meta.settings.byte_limit && meta.carried.shed == 0) {
                 meta.carried.shed = SHED_BYTE_LIMIT;
             }
-            flow_bytes.write(meta.flow.index, bytes + (bit<48>)meta.parsed.sent_length);
+            if (meta.parsed.whole_tcp == meta.outer.segment) {  // or no receiver takes them
+                bytes = bytes + (bit<48>)meta.parsed.sent_length;
+            }
+            flow_bytes.write(meta.flow.index, bytes);
         }
     }
 }

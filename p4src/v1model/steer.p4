@@ -103,9 +103,10 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
     apply {
         bit<64> now = meta.carried.time_ns;
         bit<64> clock = now * (bit<64>)service.sensor;
-        flow_key_t key = symmetric_key(meta.outer, sender_side(meta.outer));
+        flow_key_t key = symmetric_key(meta.outer, sender_side(meta.outer), meta.flow.vlans);
         if (service.by_addresses == 1 || meta.flow.fragment == 1) {
             key.rest = key.rest & 0xFF0000000000;
+            key.vlans = 0;
         }
         // CRC16's low bits see only the parity of the last byte, so a product mixes all 16.
         bit<32> crc;

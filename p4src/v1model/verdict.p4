@@ -30,9 +30,11 @@ control Decide(inout metadata_t meta, inout verdict_t verdict) {
         // A UDP flow with no entry cannot be watched, so a core that waits for flags gets it all.
         if (meta.settings.signatures == 1 && meta.flow.tracked == 0 && meta.outer.ip == 1 &&
             meta.payload.length != 0 && mirroring == 0 && kind == NEXT_OUT) {
-            doubt(meta.carried, UNCERTAIN_COLLISION);
+            mark_uncertain(meta.carried, UNCERTAIN_COLLISION);
         }
         bool suspect = flagged || meta.carried.uncertain != 0 || verdict == verdict_t.WATCHED;
+        // A core that holds packets may have dropped the earlier connection too.
+        suspect = suspect || (meta.flow.reopens == 1 && holding == 1 && mirroring == 0);
 
         if (kind == NEXT_DENY) {
             meta.carried.dropped = DROPPED_ACL;
@@ -120,7 +122,9 @@ control Obey(in from_host_t from_host, inout metadata_t meta, inout verdict_t ve
         } else if (op <= OP_DROP_FLOW) {
             events.count(EVENT_CONTROL);
             report = (from_host.flags & WANT_ANSWER) != 0;
-            if (meta.flow.tracked == 0) {
+            if (is_wildcard(from_host)) {
+                StoreWildcard.apply(meta);
+            } else if (meta.flow.tracked == 0) {
                 meta.carried.uncertain = UNCERTAIN_COLLISION;
             } else if (op == OP_UNSHUNT) {
                 verdict = verdict == verdict_t.SHUNTED ? verdict_t.NONE : verdict;

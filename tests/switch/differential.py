@@ -18,12 +18,14 @@ from mobius.runtime.counters import as_json
 from mobius.runtime.frames import from_host
 from support.host_traffic import ACK, FIN, RST, SECOND, SYN, Talk, ethernet, ip
 from support.policies import udp, with_rules
+from switch import packets
 
 ANSWERS = Path(__file__).with_name("bmv2_answers.json")
-SEED, POLICIES, PACKETS = 2, 6, 300
+SEED, POLICIES, PACKETS = 2, 6, 400
 _ALPHABET = b"abAB\0\xff"
 _HOSTS = ["10.0.0.1", "10.0.1.2", "192.0.2.3"], ["2001:db8::1", "2001:db8:1::2", "fe80::3"]
-_PORTS = [7, 53, 80, 4789, 40000]
+_PORTS = [7, 53, 80, 2152, 4789, 40000]
+_LINKS = [*packets.PARSED.values(), *packets.PSEUDOWIRES.values(), *packets.UNPARSED.values()]
 
 
 def _text(rng, longest):
@@ -70,7 +72,8 @@ def _policy(rng, words, folder):
         policy.set_memory(number, test, rng.choice(ends + later), rng.choice([OUT, *later]))
     for _ in range(5):
         policy.set_init(_match(rng), rng.choice([1, 2, 3, 4, DROP]))
-    policy.set_init(Match(), 1)
+    policy.set_init(Match(destination_port="7-4789"), 1)
+    policy.set_init(Match(), rng.choice([1, DROP]))
     return policy
 
 
@@ -83,17 +86,19 @@ def _payload(rng, words):
     return b"".join(pieces) + _text(rng, 4)
 
 
-def _connection(rng, words):
-    talk = Talk(
-        *_endpoints(rng), isn=(rng.choice([5, 2**32 - 40]), 9), vlans=rng.choice([(), (3,)])
-    )
-    frames = talk.handshake() if rng.random() < 0.8 else []
+def _connection(rng, words, ends):
+    vlans = rng.choice([(), (3,), (3, 4, 5, 6)])
+    talk = Talk(*ends, isn=(rng.choice([5, 2**32 - 40]), 9), vlans=vlans)
+    frames = packets.handshake(talk)
+    if rng.random() < 0.3:
+        frames = rng.sample(frames, rng.randrange(4))
     for send in (talk.up, talk.down):
         stream, offset = _payload(rng, words) + _payload(rng, words), 0
         while offset < len(stream):
             size = rng.choice([1, 5, 31, 32, 33, 90])
             shift = rng.choice([0] * 12 + [-3, 8])
-            frames.append(send(offset + shift, stream[offset : offset + size]))
+            flags = rng.choice([ACK] * 12 + [0, RST])
+            frames.append(send(offset + shift, stream[offset : offset + size], flags))
             offset += size
         frames.append(send(len(stream), flags=rng.choice([FIN | ACK, RST, ACK, SYN])))
     return frames
@@ -112,9 +117,25 @@ def _frames(rng, words):
         other = ip(source[0], destination[0], rng.choice([1, 47, 58, 132]), _payload(rng, words))
         datagram = udp(_payload(rng, words), source, destination) + bytes(rng.randrange(3))
         frames += [datagram, ethernet(0x86DD if ":" in source[0] else 0x0800, other)]
-        frames += _connection(rng, words)
+        frames += [link(datagram) for link in rng.sample(_LINKS, 6)]
+        frames += rng.sample(packets.LINK_CONTROL, 2)
+        options = ":" in source[0] and rng.random() < 0.5
+        frames += packets.fragments(source[0], destination[0], destination[1], options)
+        ends = _endpoints(rng)
+        for _ in range(rng.randint(1, 3)):
+            frames += _connection(rng, words, ends)
         frames += [_damaged(rng, frame) for frame in rng.sample(frames, 3)]
     return frames[:PACKETS]
+
+
+def _with_orders(rng, frames):
+    """Each frame's op and flags. Now and then one of them names a flow for a verdict instead."""
+    for frame in frames:
+        if rng.random() < 0.02:
+            op = rng.choice([c.OP_SHUNT, c.OP_UNSHUNT, c.OP_DROP_FLOW])
+            yield op, c.WANT_ANSWER | rng.choice([0, c.ON_EVERY_VLAN]), frame
+        else:
+            yield c.OP_PACKET, 0, frame
 
 
 def outcomes(target, seed=SEED):
@@ -126,8 +147,8 @@ def outcomes(target, seed=SEED):
             policy = _policy(rng, words, Path(folder))
             switch.install(prepare(policy._definition, offline.PROFILE).program)
             sent = [
-                from_host(c.OP_PACKET, frame, number=n, time_ns=(turn * 500 + n) * SECOND // 100)
-                for n, frame in enumerate(_frames(rng, words), 1)
+                from_host(op, data, flags=flags, number=n, time_ns=(turn * 500 + n) * SECOND // 100)
+                for n, (op, flags, data) in enumerate(_with_orders(rng, _frames(rng, words)), 1)
             ]
             batch = pack(Record(c.CPU_PORT, frame) for frame in sent)
             frames = [record.frame for record in unpack(switch.connection.exchange(batch))]

@@ -37,7 +37,7 @@ class Seen(NamedTuple):
         return [Report.read(frame) for port in ports for frame in self.frames[port]]
 
     @property
-    def doubts(self):
+    def reasons(self):
         return [names("UNCERTAIN_").get(report.uncertain) for report in self.reports]
 
     @property

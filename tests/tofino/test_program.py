@@ -33,7 +33,7 @@ def test_the_longest_payload_is_searched_to_its_end_and_a_longer_one_is_uncertai
     longest = udp(b"the very end".rjust(tna.MAX_SEARCHED_PAYLOAD, b"."))
     longer = udp(b"the very end".rjust(tna.MAX_SEARCHED_PAYLOAD + 1, b"."))
     seen = bench.run([longest, longer])
-    assert (seen.frames[2], seen.doubts) == ([longer], ["oversize"])
+    assert (seen.frames[2], seen.reasons) == ([longer], ["oversize"])
 
 
 def test_padding_and_headers_are_not_payload(bench):
@@ -70,7 +70,7 @@ def test_what_cannot_be_searched_leaves_as_it_came_and_is_uncertain(bench):
     }
     for frame, reason in cases.items():
         seen = bench.run([frame])
-        assert (seen.frames[2], seen.doubts, seen.reports[0].frame) == ([frame], [reason], frame)
+        assert (seen.frames[2], seen.reasons, seen.reports[0].frame) == ([frame], [reason], frame)
 
 
 def test_a_short_chain_does_not_overtake_a_long_one(bench):
@@ -91,11 +91,11 @@ def test_a_spent_budget_or_a_full_loop_forwards_the_packet_and_tells_the_host(be
     bench.install(chain(Patterns(["one"]), Patterns(["two"])))
     bench.chip.queue_cells = 1024
     seen = bench.run([udp(b"one")])
-    assert (seen.frames[2], seen.doubts) == ([udp(b"one")], ["budget"])
+    assert (seen.frames[2], seen.reasons) == ([udp(b"one")], ["budget"])
     bench.chip.queue_cells = 1023
     bench.controller.amend([budget_entry(0, 1)])
     seen = bench.run([udp(b"one"), udp(b"two")])
-    assert (seen.frames[2], seen.doubts, seen.reports[0].passes) == ([udp(b"two")], ["budget"], 1)
+    assert (seen.frames[2], seen.reasons, seen.reports[0].passes) == ([udp(b"two")], ["budget"], 1)
     assert bench.balancer.cut() == [2, 0, 0, 0]
 
 

@@ -46,7 +46,7 @@ def test_the_history_is_right_for_segments_of_any_size_across_the_wrap(flagging,
     parts = [stream[start:end] for start, end in itertools.pairwise(cuts)]
     seen = after_handshake(flagging, talk, segments(talk.up, *parts))
 
-    assert set(seen.doubts) == {None}
+    assert set(seen.reasons) == {None}
     histories = [report.history[: report.history_length][::-1] for report in seen.reports]
     assert histories == [stream[max(0, start - 8) : start] for start in cuts[:-1]]
     spans = enumerate(itertools.pairwise(cuts))
@@ -57,7 +57,7 @@ def test_a_long_pattern_that_may_begin_before_the_segment_is_uncertain(flagging)
     talk = Talk()
     parts = b"much lon", b"ger than the history", b"...much longer than the history"
     seen = after_handshake(flagging, talk, segments(talk.down, *parts))
-    assert (seen.doubts, seen.flagged) == ([None, "history", None], [2])
+    assert (seen.reasons, seen.flagged) == ([None, "history", None], [2])
 
 
 def test_the_directions_are_separate_streams(flagging):
@@ -74,20 +74,20 @@ def test_disorder_is_uncertain_and_does_not_move_the_stream_back(flagging):
     frames = [talk.up(0, filler), talk.up(40, filler), talk.up(20, b"x" * 20)]
     frames += [talk.up(50, b"y" * 20), talk.up(60, b"ature")]
     seen = after_handshake(flagging, talk, frames)
-    assert seen.doubts == [None, "out_of_order", "retransmission", "out_of_order", None]
+    assert seen.reasons == [None, "out_of_order", "retransmission", "out_of_order", None]
     assert seen.flagged == [4]
 
 
 def test_a_flow_without_its_start_is_uncertain_until_eight_bytes_are_known(flagging):
     seen = flagging.run(segments(Talk().up, b"....", b"...", b".", b".", offset=500))
-    assert seen.doubts == ["history", "history", "history", None]
+    assert seen.reasons == ["history", "history", "history", None]
 
 
 def test_a_forged_reset_and_syn_do_not_wipe_the_history_unnoticed(flagging):
     talk = Talk()
     after_handshake(flagging, talk, [talk.up(0, b"sign"), talk.up(4, flags=RST)])
     flagging.chip.time_ns += 2 * SECOND
-    assert flagging.run([talk.up(3, flags=SYN), talk.up(4, b"ature")]).doubts == [None, "history"]
+    assert flagging.run([talk.up(3, flags=SYN), talk.up(4, b"ature")]).reasons == [None, "history"]
 
 
 def test_a_dropped_flow_stays_dropped_even_for_packets_already_in_the_loop(bench):
@@ -117,11 +117,11 @@ def test_a_colliding_flow_inherits_nothing_until_the_entry_is_free(bench, ending
     owner, other = Talk(vlans=(5,)), Talk(vlans=(6,))  # tags are in the key but not in the hash
     after_handshake(bench, owner, [owner.up(0, b"sign")])
     bench.chip.time_ns += 599 * SECOND
-    assert bench.run([other.up(4, b"ature")]).doubts == ["collision"]
+    assert bench.run([other.up(4, b"ature")]).reasons == ["collision"]
     bench.run(send(4, flags=f) for send, f in zip((owner.up, owner.down), ending, strict=False))
     bench.chip.time_ns += seconds * SECOND
     seen = after_handshake(bench, other, segments(other.up, b"sign", b"ature"))
-    assert (seen.doubts, bench.dropped) == ([None], {"policy": 1})
+    assert (seen.reasons, bench.dropped) == ([None], {"policy": 1})
 
 
 def test_a_policy_or_the_host_can_shunt_a_flow(bench):

@@ -86,8 +86,8 @@ class Memory:
             return Pass(name, summary, on_match, otherwise, cell.location, number)
 
         if isinstance(cell.test, NthPacket):
-            step = described(f"from packet {cell.test.n}")
-            self._store(number, step, "count_packets", nth=cell.test.n)
+            stored = described(f"from packet {cell.test.n}")
+            self._store(number, stored, "count_packets", nth=cell.test.n)
         elif isinstance(cell.test, HeaderTest):
             self._header_room -= sum(c.combinations for c in cell.test.alternatives)
             if self._header_room < 0:
@@ -101,8 +101,8 @@ class Memory:
             after = [*map(to_policy, numbers[1:]), on_mismatch]
             for index, (fold, patterns) in enumerate(parts):
                 name = f"{cell.name} ({index + 1}/{len(parts)})" if parts[1:] else cell.name
-                step = described(counted(len(patterns), "pattern"), name, after[index])
-                self._store(numbers[index], step, "search_patterns", fold=fold)
+                stored = described(counted(len(patterns), "pattern"), name, after[index])
+                self._store(numbers[index], stored, "search_patterns", fold=fold)
                 group = dict.fromkeys(patterns, Reach())
                 self.entries += lane_entries(numbers[index], group)
 
@@ -141,9 +141,9 @@ class Memory:
             raise MobiusError(f"all {self._last_id:,} policy IDs are taken", location)
         return number
 
-    def _store(self, number: int, step: Pass, action: str, **arguments: int) -> None:
-        self.passes[number] = step
-        branches = {"on_match": step.on_match, "on_mismatch": step.on_mismatch}
+    def _store(self, number: int, stored: Pass, action: str, **arguments: int) -> None:
+        self.passes[number] = stored
+        branches = {"on_match": stored.on_match, "on_mismatch": stored.on_mismatch}
         self.entries.append(
             entry("policy_memory", {"policy": number}, action, **arguments, **branches)
         )
@@ -170,8 +170,8 @@ def _header_entries(number: int, condition: Condition) -> Iterator[Entry]:
 def chain_lengths(passes: Mapping[int, Pass]) -> dict[int, int]:
     """The most passes that a packet can take from each ID on. Refuses a cycle."""
     successors = {
-        number: [n for n in map(policy_of, (step.on_match, step.on_mismatch)) if n is not None]
-        for number, step in passes.items()
+        number: [n for n in map(policy_of, (each.on_match, each.on_mismatch)) if n is not None]
+        for number, each in passes.items()
     }
     lengths: dict[int, int] = {}
     try:
@@ -179,7 +179,7 @@ def chain_lengths(passes: Mapping[int, Pass]) -> dict[int, int]:
             lengths[number] = 1 + max((lengths[n] for n in successors[number]), default=0)
     except graphlib.CycleError as error:
         cycle = [passes[number] for number in reversed(error.args[1])]
-        names = [step.name for step in cycle]
+        names = [each.name for each in cycle]
         shown = names if len(names) <= 9 else [*names[:4], "...", *names[-4:]]
         message = f"the policies form a cycle: {' -> '.join(shown)}"
         raise MobiusError(message, cycle[0].location) from None

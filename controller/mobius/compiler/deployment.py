@@ -52,7 +52,8 @@ def prepare(
         midstream=sources.midstream,
         required=sources.required,
     )
-    deployment = Deployment(definition, rules, compile_policy(definition, rules.rules, profile))
+    program = compile_policy(definition, rules.rules, profile, rules.traffic)
+    deployment = Deployment(definition, rules, program)
     try:
         order(deployment.plugin_specs())
     except MobiusError as error:

@@ -35,6 +35,7 @@ V1MODEL = Profile(
         "policy_memory": constants.POLICY_IDS - 1,
         "header_tests": constants.HEADER_TEST_SIZE // 2,
         "static_routes": constants.STATIC_ROUTE_SIZE // 2,
+        "tunnel_destinations": constants.TUNNEL_PORT_SIZE // 2,
         "source_classes": constants.ADDRESS_CLASS_SIZE // 2,
         "destination_classes": constants.ADDRESS_CLASS_SIZE // 2,
         "source_port_classes": constants.RANGE_CLASS_SIZE // 2,
@@ -43,7 +44,7 @@ V1MODEL = Profile(
         **{
             f"way{way}.{level}": constants.ACL_TABLE_SIZE // 2
             for way in range(constants.ACL_WAYS)
-            for level in ("sources", "destinations", "tests")
+            for level in ("sources", "destinations", "tests", "fragments")
         },
     },
 )

@@ -5,19 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mobius.compiler import chains
+from mobius.compiler import chains, unreadable
 from mobius.compiler.classifier import Classifier, compile_acl
 from mobius.compiler.entries import LANES, Entry, entry, next_code
 from mobius.compiler.profile import V1MODEL, Profile
 from mobius.compiler.signatures import Placement, Signature, compile_signatures
 from mobius.compiler.steering import steering_entries
 from mobius.compiler.tna import fitting, limits, translation
+from mobius.compiler.tunnels import tunnel_entries
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
 from mobius.policy.model import AclRule, Definition, Next, PatternGroup, ToPlugin, Verdict
 from mobius.policy.settings import Hardware, PluginUse, Service, Settings
+from mobius.rules.traffic import TrafficSettings
 
 RULES_PLUGIN = "rules"
+_USUAL_TRAFFIC = TrafficSettings()
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,10 @@ class Program:
 
 
 def compile_policy(
-    definition: Definition, rules: Sequence[Signature] = (), profile: Profile = V1MODEL
+    definition: Definition,
+    rules: Sequence[Signature] = (),
+    profile: Profile = V1MODEL,
+    traffic: TrafficSettings = _USUAL_TRAFFIC,
 ) -> Program:
     settings = definition.settings
     groups = [c.test for c in definition.memory.values() if isinstance(c.test, PatternGroup)]
@@ -106,6 +112,7 @@ def compile_policy(
             start=start,
             plugin=names.plugin_id(None, definition.setting_locations.get("plugin")),
             track_flows=tracks,
+            by_vlan=traffic.by_vlan,
             inspect_payloads=inspects,
             signatures=bool(signatures.searches),
             drop_uncertain=settings.uncertain == "drop",
@@ -121,7 +128,10 @@ def compile_policy(
         *_route_entries(settings),
         *_service_entries(names.services, signatures.can_drop),
         *steering_entries(names.services),
+        *tunnel_entries(traffic),
         *classifier.entries,
+        *unreadable.unreadable_entries(definition),
+        *unreadable.fragment_entries(definition, classifier.entries, names.out),
         *signatures.entries,
         *memory.entries,
     ]

@@ -180,6 +180,8 @@ class _Dropper:
             return f"its content is longer than {self.profile.key_bytes} bytes"
         if trigger.pattern.startswith(b"\0"):
             return "its first byte is zero, as missing history is"
+        if trigger.pattern and not self._exact_scope(trigger).protocols:
+            return "only the host knows where its protocol's payload starts"
         if (scope.to_server is not None or scope.established) and scope.protocols != ((TCP, TCP),):
             return "the switch follows only TCP connections"
         transport = scope.source_ports, scope.destination_ports, scope.payload_lengths

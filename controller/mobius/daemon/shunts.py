@@ -14,9 +14,10 @@ _ACK = 0x10
 
 
 def set_shunted(connection: Connection, flow: Flow, shunted: bool) -> bool:
-    """False if the switch has no place for the flow."""
+    """On any VLAN. False if the switch has no place for the flow."""
     op = constants.OP_SHUNT if shunted else constants.OP_UNSHUNT
-    order = from_host(op, _empty_packet(flow), flags=constants.WANT_ANSWER, number=1)
+    flags = constants.WANT_ANSWER | constants.ON_EVERY_VLAN
+    order = from_host(op, _empty_packet(flow), flags=flags, number=1)
     answers = unpack(connection.exchange(pack([Record(constants.CPU_PORT, order)])))
     return any(not Report.read(answer.frame).uncertain for answer in answers)
 
