@@ -2,15 +2,18 @@ PYTHON ?= python3
 TARGET ?= embedded
 BIN := .venv/bin
 NATIVE := $(shell find native -name '*.cpp' -o -name '*.hpp')
-BUILD_INPUTS := CMakeLists.txt $(NATIVE) $(wildcard native/*/CMakeLists.txt) \
-	p4src/shared/constants.p4 $(wildcard controller/mobius/pipeline/*.json) \
+BUILD_INPUTS := CMakeLists.txt $(NATIVE) $(shell find native -name CMakeLists.txt) \
+	$(wildcard p4src/shared/*.p4 controller/mobius/pipeline/*.json) \
 	$(shell find controller/mobius/embedded -name '*.py')
 
 # Where ccache is in use, checkouts share what it holds.
 export CCACHE_BASEDIR ?= $(CURDIR)
 
+# A newer compiler's new warning stops `make test`, and nothing else.
+WERROR := $(if $(filter test,$(MAKECMDGOALS)),ON,OFF)
+
 .PHONY: build test lint format
-build: .venv/built
+build: .venv/built-werror-$(WERROR)
 
 .venv/ready: pyproject.toml system-packages.txt
 	scripts/system-packages
@@ -18,10 +21,10 @@ build: .venv/built
 	$(BIN)/pip install --quiet --disable-pip-version-check scikit-build-core nanobind 'setuptools>=70.1'
 	touch $@
 
-.venv/built: .venv/ready $(BUILD_INPUTS)
+.venv/built-werror-$(WERROR): .venv/ready $(BUILD_INPUTS)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-build-isolation \
-		-C build-dir=build/native -C cmake.define.MOBIUS_WERROR=ON --editable '.[dev]'
-	touch $@
+		-C build-dir=build/native -C cmake.define.MOBIUS_WERROR=$(WERROR) --editable '.[dev]'
+	touch $@ .venv/built-werror-OFF
 
 lint: build
 	$(BIN)/ruff check .

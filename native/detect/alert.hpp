@@ -12,7 +12,7 @@ MOBIUS_ENUM(Verdict, kPass, kHandBack, kShunt, kDrop, kDropFlow)
 // What an alert says of its packet.
 struct Endpoints {
   Address source, destination;
-  std::array<uint16_t, 2> ports;  // for ICMP, its type and code; for ESP, the halves of its SPI
+  std::array<uint16_t, 2> ports;  // for ICMP, its type and code; for ESP, its SPI's low half
   std::array<uint16_t, 3> vlans;
   uint8_t ip_version, protocol;
   bool has_ports, is_icmp;
@@ -27,7 +27,7 @@ struct Endpoints {
         has_ports(packet.has_ports()),
         is_icmp(packet.is_icmp()) {
     if (is_icmp) ports = {packet.icmp_type, packet.icmp_code};
-    if (protocol == kEsp) ports = {uint16_t(packet.spi), uint16_t(packet.spi >> 16)};
+    if (protocol == kEsp) ports = {uint16_t(packet.spi), 0};
   }
 };
 

@@ -91,7 +91,8 @@ Verdict Detector::act(const PacketContext& context, FlowRef place) {
     const bool counts = !rule.acts_by_count(inline_) || thresholds_.apply(alert);
     const bool drops = alert.action == Action::kDrop || alert.action == Action::kReject;
     alert.blocked = drops && inline_;
-    if (!rule.silent) alerts_.push_back(alert);
+    const bool is_silenced = alert.action == Action::kPass && rule.action != Action::kPass;
+    if (!rule.silent && !is_silenced) alerts_.push_back(alert);
     if (!counts) continue;
 
     const bool whole_flow = flow && (rule.addresses_only || match.in_stream);

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -180,3 +181,8 @@ def test_a_scan_does_not_load_grpc(tmp_path):
     command = [sys.executable, "-X", "importtime", *PROCESS[1:], *DEMO]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     assert "mobius.host.scan" in imports and "grpc" not in imports
+
+
+def test_the_version(mobius):
+    project = tomllib.loads((EXAMPLES.parent / "pyproject.toml").read_text())["project"]
+    assert mobius("--version").out == f"mobius {project['version']}\n"

@@ -1,11 +1,12 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
 
 from support.commands import events, save
-from support.host_traffic import SECOND
+from support.host_traffic import SECOND, ethernet, ip
 from support.policies import udp
 from support.rules import Session, icmp
 
@@ -57,7 +58,8 @@ def test_an_alert_s_fields(scanned, tmp_path):
     )
 
 
-def test_suricata_writes_the_same(scanned, tmp_path):
+def by_suricata(tmp_path):
+    """The folder of its logs."""
     if not shutil.which("suricata"):
         pytest.skip("NOT RUN: needs suricata on PATH")
     (theirs := tmp_path / "theirs").mkdir()
@@ -66,6 +68,11 @@ def test_suricata_writes_the_same(scanned, tmp_path):
     command += ["-l", theirs, "-k", "none", "--runmode", "single"]
     command += ["--set", f"classification-file={save(tmp_path / 'classes', classes)}"]
     subprocess.run(["env", "TZ=UTC", *command], check=True, capture_output=True)
+    return theirs
+
+
+def test_suricata_writes_the_same(scanned, tmp_path):
+    theirs = by_suricata(tmp_path)
     for ours, event in zip(scanned, events(theirs, "alert"), strict=True):
         for values in event["alert"]["metadata"].values():
             values.sort()
@@ -84,3 +91,63 @@ def test_any_bytes_in_a_msg_stay_one_line_of_text(mobius, tmp_path):
     )
     (line,) = (tmp_path / "fast.log").read_text().splitlines()
     assert line.isprintable() and "é>" in line and result.out.replace("\n", "").isprintable()
+
+
+@pytest.fixture
+def every_protocol(mobius, tmp_path):
+    payload = b"\x12\x34\x56\x78\0\0\0\1drop"
+    plain = [n for n in range(256) if n not in (1, 4, 6, 17, 41, 47, 58, 132)]
+    packets = [ip("10.0.9.1", f"10.0.1.{n}", n, payload) for n in plain]
+    frames = [ethernet(0x0800, p) for p in (*packets, ip("10.0.1.50", "10.0.9.1", 50, payload))]
+    rules = 'drop ip any any -> any any (msg:"any"; ttl:>1; sid:1;)'
+    mobius("scan", "-r", save(tmp_path / "c", frames), "-S", save(tmp_path / "r", rules))
+    return events(tmp_path, "alert")
+
+
+def test_protocols_are_spelled_as_suricata_spells_them(every_protocol, tmp_path):
+    names = {event["dest_ip"]: event["proto"] for event in every_protocol}
+    assert [names[f"10.0.1.{n}"] for n in (50, 112, 200)] == ["ESP", "VRRP", "200"]
+    assert (tmp_path / "fast.log").read_text().splitlines()[-2][28:] == (
+        "[wDrop] [**] [1:1:0] any [**] [Classification: (null)] [Priority: 3] "
+        "{PROTO:255} 10.0.9.1:0 -> 10.0.1.255:0"
+    )
+
+
+def test_suricata_agrees_on_every_protocol(every_protocol, tmp_path):
+    theirs = by_suricata(tmp_path)
+    ours, its = (
+        [(event["proto"], event.get("community_id")) for event in each]
+        for each in (every_protocol, events(theirs, "alert"))
+    )
+    assert ours == its
+    assert (tmp_path / "fast.log").read_text() == (theirs / "fast.log").read_text()
+
+
+def test_a_half_line_of_a_killed_run_spoils_no_event(mobius, tmp_path):
+    for name in ("eve.json", "fast.log"):
+        (tmp_path / name).write_text('{"half')
+    mobius("scan", "-r", save(tmp_path / "c", FRAMES[:1]), "-S", save(tmp_path / "r", RULES))
+    half, *lines = (tmp_path / "eve.json").read_text().splitlines()
+    assert (half, [json.loads(line)["event_type"] for line in lines]) == (
+        '{"half',
+        ["alert", "stats"],
+    )
+    assert len((tmp_path / "fast.log").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_half_a_million_alerts_take_little_memory(tmp_path, workers):
+    rules = (f'alert udp any any -> any any (content:"x"; sid:{n};)\n' for n in range(1, 201))
+    frames = [udp(b"x", (f"10.0.1.{n % 200}", 9)) for n in range(2500)]
+    inputs = ["-r", save(tmp_path / "c", frames), "-S", save(tmp_path / "r", "".join(rules))]
+    # A child's peak counts that of its parent at the fork, so a small process stands between.
+    measure = (
+        "import os, sys; child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]);"
+        "print(os.wait4(child, 0)[2].ru_maxrss)"
+    )
+    command = [sys.executable, "-m", "mobius", "scan", *inputs, f"--workers={workers}"]
+    said = subprocess.check_output(
+        [sys.executable, "-c", measure, *command], cwd=tmp_path, text=True
+    )
+    assert "500,000 alerts" in said and int(said.split()[-1]) * 1024 < 250e6
+    (tmp_path / "eve.json").unlink()

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import os
 import random
 import struct
@@ -37,10 +39,16 @@ def pcapng(timed, order, interfaces=((1, 0),)):
         block(0x0A0D0D0A, struct.pack(f"{order}IHHq", 0x1A2B3C4D, 1, 0, -1)),
         *(block(1, struct.pack(f"{order}HxxI", *link_and_snap)) for link_and_snap in interfaces),
     ]
-    for time_ns, frame in timed:
-        head = struct.pack(f"{order}5I", 0, *divmod(time_ns // 1000, 2**32), len(frame), len(frame))
+    for number, (time_ns, frame) in enumerate(timed):
+        fields = number % len(interfaces), *divmod(time_ns // 1000, 2**32), len(frame), len(frame)
+        head = struct.pack(f"{order}5I", *fields)
         blocks.append(block(6, head + frame))
     return b"".join(blocks)
+
+
+def zstd(data):
+    """A frame of one block that is stored as it is."""
+    return b"\x28\xb5\x2f\xfd\0\x50" + (len(data) << 3 | 1).to_bytes(3, "little") + data
 
 
 @pytest.fixture
@@ -48,7 +56,7 @@ def path(tmp_path):
     return tmp_path / "traffic.pcap"
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, lzma.compress, bz2.compress, zstd])
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("kind", ["micro", "nano", "pcapng"])
 def test_every_format_gives_the_same_packets(path, kind, order, compress):
@@ -88,6 +96,8 @@ def family(frame, v6, order):
         (104, lambda frame: b"\x0f\0" + frame[12:14]),
         (9, lambda frame: b"\xff\3\0" + (b"\x21" if frame[12] == 8 else b"\x57")),
         (9, lambda frame: b"\x21" if frame[12] == 8 else b"\x57"),
+        (239, lambda frame: bytes(4) + b"\5\0\1\0" + bytes(4) + b"\0\0\x09\0"),
+        (239, lambda frame: bytes(4) + b"\0\5\0\1" + bytes(4) + b"\0\0\0\x09"),
         *((raw, lambda _: b"") for raw in (12, 14, 101, 228, 229)),
     ],
 )
@@ -230,3 +240,52 @@ def test_a_folder_of_many_overlapping_files_loses_nothing(tmp_path):
 def test_a_folder_without_captures_is_refused(tmp_path):
     with pytest.raises(MobiusError, match="holds no pcap"):
         Capture(tmp_path)
+
+
+def test_a_pcapng_file_may_join_interfaces_that_differ(path):
+    cooked = bytes(14) + FRAMES[1][12:]
+    timed = [(SECOND, FRAMES[0]), (SECOND, cooked), (SECOND, b"bluetooth")]
+    path.write_bytes(pcapng(timed, "<", [(1, 0), (113, 96), (187, 0)]))
+    assert frames_of(path) == [*FRAMES, bytes(12) + b"\xff\xffbluetooth"]
+
+
+@pytest.mark.parametrize("compress", [lzma.compress, zstd])
+def test_a_cut_compressed_file_is_not_taken_for_whole(path, compress):
+    frames = [Talk().up(0, random.Random(n).randbytes(1000)) for n in range(90)]
+    data = pcap(frames)
+    path.write_bytes((compress(data) + compress(data[24:]))[:-500])
+    packets, capture = read(path)
+    assert 50 < len(packets) < 180 and "cut short" in capture.warnings[0]
+
+
+def test_several_captures_are_merged_by_time(tmp_path):
+    (tmp_path / "folder").mkdir()
+    for name, seconds in {"a": [2, 4], "folder/b": [1, 3]}.items():
+        (tmp_path / name).write_bytes(pcap([(s * SECOND, FRAMES[0]) for s in seconds]))
+    capture = Capture(tmp_path / "a", tmp_path / "folder")
+    assert [r.time_ns // SECOND for batch in capture for r in unpack(batch)] == [1, 2, 3, 4]
+    with pytest.raises(MobiusError, match="given twice"):
+        Capture(tmp_path / "folder", tmp_path / "folder/b")
+
+
+def test_a_filter_keeps_the_packets_numbers(path):
+    path.write_bytes(pcap([frame[14:] for frame in FRAMES * 2], link=101))
+    assert [packet["number"] for packet in read(path, bpf="ip6 and port 80")[0]] == [2, 4]
+    with pytest.raises(MobiusError, match=r"the filter: .*syntax error"):
+        read(path, bpf="port and")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "clock"),
+    [
+        ([100, 101, 90_000, 102], [100, 101, 101, 102]),
+        ([1000, 1001, 7, 1002], [1000, 1001, 1001, 1002]),
+        ([100, 700, 1300], [100, 700, 1300]),
+        ([900, 901, 100, 101, 102], [900, 901, 901, 902, 903]),
+        ([100, 101, 900, 901, 102, 103, 904, 905], [100, 101, 900, 901, 901, 902, 904, 905]),
+    ],
+    ids=["one ahead", "one behind", "sparse", "a step back", "two taps"],
+)
+def test_the_clock_ignores_a_stray_timestamp(path, seconds, clock):
+    path.write_bytes(pcap([(s * SECOND, FRAMES[0]) for s in seconds]))
+    assert [packet["time_ns"] // SECOND for packet in read(path)[0]] == clock

@@ -60,6 +60,14 @@ class Talk:
         ]
 
 
+def with_checksum(frame):
+    """An untagged IPv4 segment, with its TCP checksum right."""
+    summed = (
+        frame[26:34] + struct.pack("!HH", 6, len(frame) - 34) + frame[34:] + bytes(len(frame) % 2)
+    )
+    return frame[:50] + (-int.from_bytes(summed) % 0xFFFF).to_bytes(2) + frame[52:]
+
+
 def pcap(frames, *, link=1, order="<", nano=False, snap=262144):
     """A frame may be a pair of its time in nanoseconds and its bytes."""
     magic = 0xA1B23C4D if nano else 0xA1B2C3D4

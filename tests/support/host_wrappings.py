@@ -67,5 +67,15 @@ WRAPPINGS = {
     "VXLAN": vxlan,
     "Geneve": lambda f: udp(6081, b"\1\0\x65\x58" + bytes(8) + f),
     "Teredo": lambda f: f if is_v4(f) else udp(3544, bytes(8) + f[14:]),
+    "VN-Tag": lambda f: f[:12] + b"\x89\x26" + bytes(4) + f[12:],
+    "Cisco's timestamp": lambda f: f[:12] + b"\x89\x88" + bytes(6) + f[12:],
+    "FabricPath": lambda f: ethernet(0x8903, bytes(2) + f),
+    "802.1ah": lambda f: ethernet(0x88E7, bytes(4) + f, vlans=[9]),
+    "SNAP": lambda f: ethernet(len(f) - 6, b"\xaa\xaa\3\0\0\0" + f[12:], vlans=[9]),
+    "GTP-U": lambda f: udp(2152, b"\x30\xff" + bytes(6) + f[14:]),
+    "GTP-U with an extension": lambda f: udp(
+        2152, b"\x34\xff" + bytes(9) + b"\x85\1\0\0\0" + f[14:]
+    ),
+    "TZSP": lambda f: udp(37008, b"\1\0\0\1" + b"\0\x0a\1\xc8\1" + f),
     "VXLAN in ERSPAN": lambda f: gre(0, b"\x88\xbe", vxlan(f)),
 }

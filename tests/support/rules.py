@@ -92,9 +92,10 @@ class Session:
 
     def __init__(self, client=CLIENT, server=SERVER, isn=(1000, 5000)):
         self.ends, self.next = (client, server), list(isn)
-        self.frames = [self._send(0, flags=SYN), self._send(1, flags=SYN | ACK), self._send(0)]
+        self.frames = [self.send(0, flags=SYN), self.send(1, flags=SYN | ACK), self.send(0)]
 
-    def _send(self, side, data=b"", flags=ACK):
+    def send(self, side, data=b"", flags=ACK):
+        """The frame is not added to `frames`."""
         acknowledged = self.next[1 - side] if flags & ACK else 0
         frame = tcp(
             self.ends[side], self.ends[1 - side], self.next[side], data, flags, (), acknowledged
@@ -103,15 +104,15 @@ class Session:
         return frame
 
     def up(self, *segments):
-        self.frames += [self._send(0, data) for data in segments]
+        self.frames += [self.send(0, data) for data in segments]
         return self
 
     def down(self, *segments):
-        self.frames += [self._send(1, data) for data in segments]
+        self.frames += [self.send(1, data) for data in segments]
         return self
 
     def closed(self):
-        ending = [self._send(0, flags=FIN | ACK), self._send(1, flags=FIN | ACK), self._send(0)]
+        ending = [self.send(0, flags=FIN | ACK), self.send(1, flags=FIN | ACK), self.send(0)]
         return self.frames + ending
 
 

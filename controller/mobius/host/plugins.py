@@ -53,7 +53,11 @@ class Starter:
             raise MobiusError(f"plugin {spec.name}: {describe(error)}") from error
 
     def _folder(self, spec: PluginSpec, folder: str | None) -> Path:
-        return make_folder(self.log_dir / (folder or folder_name(spec.name)))
+        path = self.log_dir / (folder or folder_name(spec.name))
+        try:
+            return make_folder(path)
+        except OSError as error:
+            raise MobiusError(f"cannot make the folder {path}: {error.strerror}") from error
 
     def _capture(
         self, spec: PluginSpec, /, folder: str | None = None, size: int = 100 * MIB, keep: int = 10

@@ -36,7 +36,6 @@ _PROTOCOLS: dict[str, Ranges] = {
     "icmpv6": ((ICMPV6, ICMPV6),),
 }
 _WITH_PORTS = ranges.of_values((TCP, UDP, SCTP))
-_WITH_PAYLOAD = ranges.of_values((ICMP, TCP, UDP, ICMPV6, SCTP))
 _SHAPE = "ACTION PROTOCOL SOURCE PORT -> DESTINATION PORT (OPTIONS)"
 _OPTION = re.compile(r"(?:[^;\\]++|\\.?)++")
 _QUOTE = re.compile(r'(?<!\\)"')
@@ -269,8 +268,6 @@ def _scopes(draft: Draft, header: list[str], variables: Variables) -> tuple[Scop
     protocols = draft.protocols
     if ports != (ANY_PORT, ANY_PORT):
         protocols = ranges.intersect(protocols, _WITH_PORTS)
-    if draft.rule.tests:
-        protocols = ranges.intersect(protocols, _WITH_PAYLOAD)
     scope = Scope(
         protocols,
         addresses(header[2]),
