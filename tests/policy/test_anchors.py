@@ -38,8 +38,9 @@ def test_merges_that_follow_each_other_are_flat(tmp_path):
         (f"acl:\n- source_port: &p [{PORTS}, x]", "- source_port: *p", "'x' is not a port"),
         (f"policies:\n  p: &p {{{PORTS}}}", "  p#: *p", "unknown key '1'"),
         (f"policies:\n  p: {{patterns: &p [{PORTS}]}}", "  p#: {patterns: *p, match: x}", "'x'"),
+        (f"policies:\n  p: {{patterns: &p [{PORTS}]}}", "  p#: {patterns: *p}", "lanes are full"),
     ],
-    ids=["list", "text", "bad list", "bad mapping", "patterns"],
+    ids=["list", "text", "bad list", "bad mapping", "bad patterns", "patterns"],
 )
 def test_what_an_anchor_holds_is_read_once(tmp_path, first, repeated, message):
     lines = ["version: 1", first, *(repeated.replace("#", str(n)) for n in range(400))]

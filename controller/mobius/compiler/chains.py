@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mobius._shared.wording import counted
 from mobius.compiler.classifier import transport_keys
-from mobius.compiler.entries import Entry, entry, next_code
+from mobius.compiler.entries import LANES, Entry, entry, next_code
 from mobius.compiler.lanes import Reach, lane_entries
 from mobius.compiler.profile import Profile
 from mobius.compiler.signatures import Search
@@ -46,6 +46,7 @@ class Memory:
         self.entries: list[Entry] = []
         self.profile = profile
         self._header_room = profile.capacities["header_tests"]
+        self._lane_room = profile.capacities[LANES]
         self._last_id = profile.capacities["policy_memory"]
         self._free = (n for n in range(self._last_id, 0, -1) if n not in cells)
 
@@ -97,6 +98,10 @@ class Memory:
             self.entries += dict.fromkeys(tests)
         else:
             parts = list(self._parts(cell.test.patterns, capacity, cell.location))
+            self._lane_room -= sum(len(patterns) for _, patterns in parts)
+            if self._lane_room < 0:
+                most = self.profile.capacities[LANES]
+                raise MobiusError(f"the lanes are full here, at {most:,} patterns", cell.location)
             numbers = [number, *(self._spare(cell.location) for _ in parts[1:])]
             after = [*map(to_policy, numbers[1:]), on_mismatch]
             for index, (fold, patterns) in enumerate(parts):

@@ -27,7 +27,7 @@ _WITH_PAYLOAD = (1, TCP, UDP, 58)
 
 class Signature(Protocol):
     @property
-    def action(self) -> str: ...
+    def actions(self) -> tuple[str, ...]: ...
     @property
     def triggers(self) -> tuple[Trigger, ...]: ...
 
@@ -110,7 +110,7 @@ def compile_signatures(
 
 
 def _drops(rule: Signature) -> bool:
-    return rule.action == "drop" or rule.action.startswith("reject")
+    return any(action == "drop" or action.startswith("reject") for action in rule.actions)
 
 
 def _widened(trigger: Trigger, profile: Profile) -> Trigger:
@@ -147,7 +147,7 @@ class _Dropper:
     def __init__(
         self, rules: Sequence[Signature], sorter: Classes, profile: Profile, lane_room: int
     ) -> None:
-        self.passes = [rule for rule in rules if rule.action == "pass"]
+        self.passes = [rule for rule in rules if "pass" in rule.actions]
         self.sorter = sorter
         self.profile = profile
         self.lane_room = lane_room

@@ -14,7 +14,7 @@ _REASONS = {
     "fragments": ("fragment", "of datagrams that never became whole"),
     "no_handshake": ("segment", "of connections with no handshake; --midstream picks them up"),
     "gap": ("gap", "in TCP streams"),
-    "evicted": ("flow", "whose earlier bytes were let go at the memory cap"),
+    "evicted": ("eviction", "of a flow or its earlier bytes, at the memory cap"),
     "limit": ("packet", "on which a limit on work was met"),
     "plugin": ("packet", "for a plugin that hung or was not loaded"),
 }

@@ -192,6 +192,11 @@ class Rule:
     needs_look_back: bool = False  # it can need bytes that the `flagged` mode never sees
 
     @property
+    def actions(self) -> tuple[Action, ...]:
+        """Its own, and any that a rate filter can give it."""
+        return self.action, *(each.new_action for each in self.rate_filters)
+
+    @property
     def tests(self) -> list[BufferTest]:
         return self.buffers.get(PAYLOAD, [])
 

@@ -18,7 +18,7 @@ _WIDEST = Scope()
 
 
 class _Rule(NamedTuple):
-    action: str
+    actions: tuple[str, ...]
     triggers: tuple[Trigger, ...]
 
 
@@ -32,7 +32,7 @@ def fit_signatures(
 
     def without(count: int) -> Signatures:
         left_out = set(longest_first[:count])
-        wider = [_Rule(r.action, tuple(_widened(t, left_out) for t in r.triggers)) for r in rules]
+        wider = [_Rule(r.actions, tuple(_widened(t, left_out) for t in r.triggers)) for r in rules]
         signatures = compile_signatures(wider, inline, profile, lane_room)
         for index, rule in enumerate(rules):
             if rule.triggers != wider[index].triggers:
