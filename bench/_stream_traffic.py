@@ -1,4 +1,4 @@
-"""Generated captures for bench/streams.py: ordinary web traffic, and costly kinds."""
+"""Generated captures for the benchmarks: ordinary web traffic, and costly kinds."""
 
 import random
 import struct
@@ -57,12 +57,14 @@ class _Connection:
         self._port = port
         self._next = {True: 1000, False: 5000}
 
-    def send(self, to_server: bool, size: int = 0, flags: int = ACK) -> bytes:
+    def send(self, to_server: bool, data: int | bytes = 0, flags: int = ACK) -> bytes:
+        """A number stands for as many zeros."""
+        payload = bytes(data)
         ports = (self._port, 80) if to_server else (80, self._port)
         numbers = (self._next[to_server], self._next[not to_server] if flags & ACK else 0)
-        self._next[to_server] += size + bool(flags & (SYN | FIN))
+        self._next[to_server] += len(payload) + bool(flags & (SYN | FIN))
         header = struct.pack("!HHIIBBHI", *ports, *numbers, 0x50, flags, 65535, 0)
-        return _frame(to_server, header + bytes(size))
+        return _frame(to_server, header + payload)
 
     def open(self) -> list[bytes]:
         return [self.send(True, flags=SYN), self.send(False, flags=SYN | ACK)]
@@ -114,6 +116,13 @@ def backwards(packets: int) -> Traffic:
 def holes(packets: int) -> Traffic:
     handshake, segments = _single_bytes(packets // 5)
     return Traffic(handshake + random.Random(1).sample(segments[1::2], packets // 10), 10, 10)
+
+
+def uploads(segments: list[bytes], clients: int) -> Traffic:
+    """All the connections are open before any of them sends data."""
+    talk = _Connection()
+    frames = [*talk.open(), talk.send(True), *(talk.send(True, data) for data in segments)]
+    return Traffic(frames, clients, clients)
 
 
 def syn_flood(packets: int) -> Traffic:

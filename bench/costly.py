@@ -1,7 +1,7 @@
-"""Traffic that is made to be costly, through the whole of `mobius scan`, against real traffic."""
+"""Traffic that is made to be costly, through the whole of `mobius scan`, at two sizes."""
 
 import random
-import statistics
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,10 +14,15 @@ from bench._repeated import write_repeated
 from mobius._shared.output import columns, say
 from mobius.rules import load_rules
 
-PACKETS, RUNS = 300_000, 3
+Writer = Callable[[Path], None]
+
+PACKETS, RUNS, MOST_GROWTH = 100_000, 3, 12
 _HEADERS = 54
-_BACKTRACKING = 'alert tcp any any -> any any (content:"aaaa!"; pcre:"/(a|aa)+[0-9]$/"; sid:1;)\n'
-_COUNTED = ("flows_evicted", "stream_gaps", "datagrams_lost", "pcre_limit_hits", "postponed")
+# They drop, so that inline the switch holds their packets; and they never match.
+_COSTLY_RULES = b"""
+drop tcp any any -> any any (content:"aaaa!"; pcre:"/(a|aa)+[0-9]$/"; sid:1;)
+drop tcp any any -> any any (content:"zzz"; pcre:"/^z+y/"; sid:2;)
+"""
 
 
 def filled(pieces: list[bytes], packets: int) -> traffic.Traffic:
@@ -30,49 +35,53 @@ def filled(pieces: list[bytes], packets: int) -> traffic.Traffic:
     return plain._replace(frames=frames)
 
 
-def writers(rules: Path) -> Iterator[tuple[str, Callable[[Path], None]]]:
-    yield "real traffic", partial(write_repeated, size=PACKETS * 700)
-    yield "SYN flood", traffic.syn_flood(PACKETS).write
-    yield "a million flows", traffic.KINDS["short flows, never closed"](10**6).write
-    for kind in ("one-byte segments", "endless holes", "endless fragments"):
-        yield kind, traffic.KINDS[kind](PACKETS).write
-    triggers = [t for rule in load_rules([rules]).rules for t in rule.triggers]
-    patterns = sorted({trigger.pattern for trigger in triggers if len(trigger.pattern) > 4})
-    yield "pattern prefixes", filled([p[:-1] for p in patterns], PACKETS // 10).write
-    yield "pattern suffixes", filled([p[1:] for p in patterns], PACKETS // 10).write
-    yield "a pcre that backtracks", filled([b"a" * 60 + b"!"], PACKETS // 10).write
+def writers(patterns: list[bytes], packets: int) -> Iterator[tuple[str, Writer]]:
+    yield "real traffic", partial(write_repeated, size=packets * 700)
+    yield "open flows", traffic.KINDS["short flows, never closed"](packets // 4).write
+    for kind in ("SYN flood", "one-byte segments", "endless holes", "endless fragments"):
+        yield kind, traffic.KINDS[kind](packets).write
+    yield "pattern prefixes", filled([p[:-1] for p in patterns], packets // 5).write
+    yield "pattern suffixes", filled([p[1:] for p in patterns], packets // 5).write
+    yield "a pcre that backtracks", filled([b"a" * 60 + b"!"], packets // 20).write
+    yield "an anchored pcre", traffic.uploads([b"zzz"] * (packets // 25), 10).write
 
 
-def counted(run: engines.Run) -> str:
-    switch, host = run.stats["switch"], run.stats["host"]["plugins"]["rules"]
-    counts = {why: count["packets"] for why, count in switch["uncertain"].items()}
-    counts |= {"flagged": switch["flagged"]["packets"]}
-    counts |= {name: host[name] for name in _COUNTED}
-    largest = sorted(counts, key=lambda name: -counts[name])[:3]
-    return ", ".join(f"{counts[name]:,} {name}" for name in largest if counts[name])
+def measure(write: Writer, rules: Path) -> list[engines.Run]:
+    """The fastest run when passive, and when inline: whatever else runs can only add time."""
+    capture = rules.with_name("capture")
+    write(capture)
+    return [
+        min(
+            (engines.mobius(capture, rules, engines.EVERYWHERE, *mode) for _ in range(RUNS)),
+            key=lambda run: run.scan_cpu,
+        )
+        for mode in ([], ["--inline"])
+    ]
 
 
 def main() -> None:
-    rows: list[tuple[object, ...]] = [("", "time a packet", "memory", "counted")]
+    rows: list[tuple[object, ...]] = [("", "passive", "inline", "a packet", "memory", "lost as")]
+    worst = real = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        capture, rules = Path(folder, "capture"), Path(folder, "rules")
-        rules.write_bytes(_BACKTRACKING.encode() + corpus("rules/et-open-raw.rules").read_bytes())
-
-        def scan() -> tuple[float, engines.Run]:
-            runs = [engines.mobius(capture, rules, engines.EVERYWHERE) for _ in range(RUNS)]
-            return statistics.median(run.scan_cpu for run in runs), runs[0]
-
-        ordinary = 0.0
-        for kind, write in writers(rules):
-            write(capture)
-            cpu, run = scan()
-            each = cpu / run.stats["decoder"]["pkts"]
-            ordinary = ordinary or each
-            rows.append(
-                (kind, f"{each / ordinary:.1f}x", f"{run.memory // 10**6} MB", counted(run))
-            )
-    say([f"mobius scan on costly traffic; real traffic takes {ordinary * 1e6:.1f} us a packet"])
-    say(columns(rows))
+        rules = Path(folder, "rules")
+        rules.write_bytes(_COSTLY_RULES + corpus("rules/et-open-raw.rules").read_bytes())
+        triggers = [trigger for rule in load_rules([rules]).rules for trigger in rule.triggers]
+        patterns = sorted({trigger.pattern for trigger in triggers if len(trigger.pattern) > 4})
+        tenfold = dict(writers(patterns, 10 * PACKETS))
+        for kind, write in writers(patterns, PACKETS):
+            few, many = measure(write, rules), measure(tenfold[kind], rules)
+            # A kind's size is rounded to whole connections, so it is not exactly tenfold.
+            scale = 10 * few[0].stats["decoder"]["pkts"] / many[0].stats["decoder"]["pkts"]
+            growth = [scale * b.scan_cpu / a.scan_cpu for a, b in zip(few, many, strict=True)]
+            each = many[0].scan_cpu / many[0].stats["decoder"]["pkts"]
+            worst, real = max(worst, *growth), real or each
+            lost = ", ".join(why for why, n in many[0].stats["lost"].items() if n["packets"])
+            times = (f"{ratio:.1f}x" for ratio in (*growth, each / real))
+            rows.append((kind, *times, f"{many[0].memory // 10**6} MB", lost))
+    say(["mobius scan: the CPU time for ten times the input, and a packet's against a real one"])
+    say([*columns(rows), f"  a packet of real traffic takes {real * 1e6:.1f} us"])
+    if worst > MOST_GROWTH:
+        sys.exit(f"Ten times the input took more than {MOST_GROWTH} times as long")
 
 
 if __name__ == "__main__":
