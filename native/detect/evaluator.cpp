@@ -115,7 +115,7 @@ void Evaluator::gather(const Inspection& inspection) {
   }
   std::erase_if(candidates_, [&](RuleId id) { return !is_on_path(rule(id), inspection.context); });
   std::ranges::sort(candidates_);
-  candidates_.erase(std::ranges::unique(candidates_).begin(), candidates_.end());
+  candidates_.erase(std::unique(candidates_.begin(), candidates_.end()), candidates_.end());
 }
 
 // Each byte of a stream counts once, however many rules read it.
