@@ -124,6 +124,8 @@ def test_a_packet_sees_the_old_policy_or_the_new_one(rig):
     while sender.is_alive() or changes < 4:
         rig.install(versions[changes % 2])
         changes += 1
+    # The changes' barriers must not be taken for frames that have come in.
+    before = replace(before, control=rig.controller.counters.totals().control)
     seen = rig.collect(before, len(frames))
     assert by_flow(seen.frames[2]) == by_flow(frames)
     assert seen.counted.passes == 4 * len(frames)

@@ -36,11 +36,13 @@ control Arrive(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
         }
 
         bool data_packet = meta.carried.op <= OP_PACKET;
-        bool sets_verdict = meta.carried.op >= OP_SHUNT && meta.carried.op <= OP_DROP_FLOW &&
-                            !is_wildcard(hdr.from_host);
+        bool sets_verdict = false;
         if (data_packet) {
             events.count(EVENT_RECEIVED);
             Classify.apply(meta);
+        } else {
+            sets_verdict = meta.carried.op >= OP_SHUNT && meta.carried.op <= OP_DROP_FLOW &&
+                           !is_wildcard(hdr.from_host);
         }
         bit<8> kind = meta.carried.next[23:16];
         bool permitted = data_packet && kind != NEXT_DENY && kind != NEXT_SHUNT;

@@ -134,12 +134,15 @@ control Classify(inout metadata_t meta) {
             EACH_WAY(BY_DESTINATION)
             EACH_WAY(BY_TESTS)
         }
-        bit<8> kind = meta.carried.next[23:16];
-        if (kind != NEXT_DENY && meta.parsed.unreadable == 1) {
-            unreadable_frames.apply();
-        } else if (meta.parsed.later_fragment == 1 && (kind == NEXT_DENY || kind == NEXT_DROP)) {
-            bit<5> could_be = possible_protocols(meta.outer);
-            EACH_WAY(AS_FRAGMENT)
+        if (meta.outer.has_ports == 0) {
+            bit<8> kind = meta.carried.next[23:16];
+            if (meta.parsed.later_fragment == 1 && (kind == NEXT_DENY || kind == NEXT_DROP)) {
+                bit<5> could_be = possible_protocols(meta.outer);
+                EACH_WAY(AS_FRAGMENT)
+            } else if (kind != NEXT_DENY && meta.parsed.link_control == 0 &&
+                       (meta.parsed.broken == 1 || meta.outer.ip == 0)) {
+                unreadable_frames.apply();
+            }
         }
         rule_hits.count((bit<32>)(meta.carried.bank ++ meta.carried.rule[15:0]));
     }

@@ -13,7 +13,7 @@ struct flow_key_t {
 register<bit<256>>(FLOWS) flow_addresses;
 register<bit<84>>(FLOWS) flow_rest;
 register<bit<64>>(FLOWS) flow_expiry;
-register<bit<12>>(FLOWS) flow_status;
+register<flow_status_t>(FLOWS) flow_status;
 register<bit<2>>(FLOWS) flow_verdict;
 register<bit<45>>(FLOWS) flow_place;  // see steer.p4
 
@@ -51,22 +51,20 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
 
         bool owns;
         bit<64> expiry;
-        bit<12> status_bits;
+        flow_status_t status;
         bit<2> verdict;
-        bit<13> side_bits;
+        side_t side;
         OwnsEntry.apply(key, meta.flow.index, owns);
         flow_expiry.read(expiry, meta.flow.index);
-        flow_status.read(status_bits, meta.flow.index);
+        flow_status.read(status, meta.flow.index);
         flow_verdict.read(verdict, meta.flow.index);
-        side_status.read(side_bits, SIDE(meta.flow));
-        flow_status_t status = unpack_status(status_bits);
-        side_t side = unpack_side(side_bits);
+        side_status.read(side, SIDE(meta.flow));
 
         // A dropped flow outlives its FIN, RST or SYN: each could be forged to clear the verdict.
         bool live = meta.carried.time_ns < expiry;
         bool dropped = live && (verdict_t)verdict == verdict_t.DROPPED;
         bool data_packet = meta.carried.op <= OP_PACKET;
-        if (live && !owns && (status.closed == 0 || dropped)) {
+        if (live && !owns && (status[CLOSED] == 0 || dropped)) {
             if (meta.parsed.whole_tcp == 1 && (meta.parsed.sent_length != 0 || !data_packet)) {
                 mark_uncertain(meta.carried, UNCERTAIN_COLLISION);
             }
@@ -96,12 +94,12 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
             side_status.write(OTHER_SIDE(meta.flow), 0);
             verdict = (bit<2>)verdict_t.NONE;
             flow_verdict.write(meta.flow.index, verdict);
-            if (!owns) {
-                status = unpack_status(0);
-            }
-            status = { cipher_t.PLAIN, HANDSHAKE_UNSEEN, meta.flow.side, 0, 0, status.had_data,
-                       status.early_data, 0 };
-            side = unpack_side(0);
+            flow_status_t earlier = owns ? status : 0;
+            status = 0;
+            status[CLIENT_SIDE] = meta.flow.side;
+            status[HAD_DATA] = earlier[HAD_DATA];  // these outlive a SYN, which may be forged
+            status[EARLY_DATA] = earlier[EARLY_DATA];
+            side = 0;
             dropped = false;
         }
         if (answers) {
@@ -109,54 +107,44 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
         }
         meta.flow.verdict = (verdict_t)verdict;
 
-        bool bare_syn = kind == TCP_SYN && meta.parsed.sent_length == 0 &&
-                        !any_flag(meta.outer, TCP_FIN);
         if (data_packet && !dropped) {
             if (kind != 0) {
                 FollowHandshake.apply(meta, kind, status, side);
                 bit<2> own = meta.flow.side ++ ~meta.flow.side;
-                bit<1> had_data = (bit<1>)((status.had_data & own) != 0);
+                bit<1> had_data = (bit<1>)((status[HAD_DATA] & own) != 0);
                 if (meta.settings.inspect_payloads == 1 && meta.flow.verdict != verdict_t.SHUNTED) {
                     FollowSegment.apply(hdr.tcp, meta, side, had_data);
                 }
                 if (meta.parsed.sent_length != 0) {
-                    status.had_data = status.had_data | own;
+                    status[HAD_DATA] = status[HAD_DATA] | own;
                 }
-                side.seen = 1;
-                side.awaits_answer = 0;
+                side[SEEN] = 1;
+                side[AWAITS_ANSWER] = 0;
             } else if (any_flag(meta.outer, TCP_RST)) {
-                status.closed = 1;
+                status[CLOSED] = 1;
             }
-            Shed.apply(meta, fresh, status.cipher, side.told);
+            Shed.apply(meta, fresh, status[CIPHER], side[TOLD]);
         }
-        meta.flow.handshake = status.handshake;
-        meta.flow.to_server = (bit<1>)(status.client_side == meta.flow.side);
-        meta.parsed.whole_handshake = status.saw_syn & status.saw_syn_ack;
+        meta.flow.handshake = status[HANDSHAKE];
+        meta.flow.to_server = (bit<1>)(status[CLIENT_SIDE] == meta.flow.side);
+        meta.parsed.whole_handshake = status[SAW_SYN] & status[SAW_SYN_ACK];
 
-        if (bare_syn && (dropped || status.had_data != 0)) {
-            side.awaits_answer = 1;
-            side_next.write(SIDE(meta.flow), hdr.tcp.sequence + 1);
-            if (dropped) {  // this packet is let through, and the stored verdict stays
-                meta.flow.reopens = 1;
-                meta.flow.verdict = verdict_t.NONE;
-                meta.flow.handshake = HANDSHAKE_SYN;
-                meta.flow.to_server = 1;
-                meta.parsed.whole_handshake = 0;
-            }
+        if (kind == TCP_SYN) {
+            AwaitAnswer.apply(hdr.tcp, meta, dropped, status, side);
         } else if (meta.carried.op == OP_DROP_FLOW) {  // it covers a SYN that has gone before
-            side.awaits_answer = 0;
+            side[AWAITS_ANSWER] = 0;
             side_status.write(OTHER_SIDE(meta.flow), 0);
         }
 
         // A SYN alone does not earn the long timeout, so that a flood holds entries briefly.
         if (fresh || kind != TCP_SYN) {
-            bool lasting = status.had_data != 0 || status.handshake == HANDSHAKE_DONE ||
+            bool lasting = status[HAD_DATA] != 0 || status[HANDSHAKE] == HANDSHAKE_DONE ||
                            !data_packet;
             flow_expiry.write(meta.flow.index, meta.carried.time_ns +
                 (lasting ? meta.settings.open_timeout_ns : meta.settings.other_timeout_ns));
         }
-        flow_status.write(meta.flow.index, pack_status(status));
-        side_status.write(SIDE(meta.flow), pack_side(side));
+        flow_status.write(meta.flow.index, status);
+        side_status.write(SIDE(meta.flow), side);
     }
 }
 

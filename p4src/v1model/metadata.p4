@@ -123,7 +123,7 @@ struct parsed_t {
     bit<1>  fragment;
     bit<1>  later_fragment;
     bit<1>  tunnel;
-    bit<1>  unreadable;    // it is or may hide IP, and lacks fields that the ACL tests
+    bit<1>  broken;        // its headers are cut, or end after its IP length
     bit<1>  whole_tcp;     // as tuple_t.segment, whatever its flags
     bit<1>  whole_handshake;  // the switch saw both the SYN and the SYN-ACK
     bit<1>  ports_as_written;

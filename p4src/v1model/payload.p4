@@ -12,19 +12,18 @@ control FindPayload(in headers_t hdr, inout metadata_t meta, in standard_metadat
             frame_length = frame_length - FROM_HOST_BYTES;
         }
 
-        bool broken = std.parser_error != error.NoError || meta.parsed.offset > end;
-        if (meta.parsed.ports_end > end) {  // they were read from padding
-            meta.outer.has_ports = 0;
-            meta.outer.source_port = 0;
-            meta.outer.destination_port = 0;
-        }
-        if (meta.outer.has_ports == 0 && meta.parsed.link_control == 0) {
-            meta.parsed.unreadable = (bit<1>)(broken || meta.outer.ip == 0);
+        if (std.parser_error != error.NoError || meta.parsed.offset > end) {
+            meta.parsed.broken = 1;
+            if (meta.parsed.ports_end > end) {  // they were read from padding
+                meta.outer.has_ports = 0;
+                meta.outer.source_port = 0;
+                meta.outer.destination_port = 0;
+            }
         }
 
         if (meta.parsed.fragment == 1) {
             mark_uncertain(meta.carried, UNCERTAIN_FRAGMENT);
-        } else if (broken || meta.parsed.offset > std.packet_length) {
+        } else if (meta.parsed.broken == 1 || meta.parsed.offset > std.packet_length) {
             mark_uncertain(meta.carried, UNCERTAIN_MALFORMED);
         } else if (meta.outer.ip == 1) {
             if (hdr.tcp.isValid()) {

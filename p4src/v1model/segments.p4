@@ -3,31 +3,22 @@
 // `next` is the sequence number after the highest byte seen, and the history ends there. Whatever
 // does not continue from there is uncertain, and so is what follows until the history is whole.
 
-struct side_t {
-    bit<1> seen;
-    bit<1> finished;
-    bit<1> told;
-    bit<1> awaits_answer;  // to a SYN that came after an earlier connection's data or drop
-    bit<1> whole;          // the history is full, or goes back to the stream's first byte
-    bit<8> history_length;
-}
+// The fields of a side's status.
+typedef bit<13> side_t;
+#define SEEN 12:12
+#define FINISHED 11:11
+#define TOLD 10:10
+#define AWAITS_ANSWER 9:9  // to a SYN that came after an earlier connection's data or drop
+#define WHOLE 8:8          // the history is full, or goes back to the stream's first byte
+#define HISTORY_LENGTH 7:0
 
-register<bit<13>>(2 * FLOWS) side_status;
+register<side_t>(2 * FLOWS) side_status;
 register<bit<32>>(2 * FLOWS) side_next;
 register<bit<64>>(2 * FLOWS) side_hole;  // start and end, which are equal when there is none
 register<history_t>(2 * FLOWS) side_history;
 
 #define SIDE(flow) ((flow).index << 1 | (bit<32>)(flow).side)
 #define OTHER_SIDE(flow) (SIDE(flow) ^ 1)
-
-side_t unpack_side(in bit<13> bits) {
-    return { bits[12:12], bits[11:11], bits[10:10], bits[9:9], bits[8:8], bits[7:0] };
-}
-
-bit<13> pack_side(in side_t side) {
-    return side.seen ++ side.finished ++ side.told ++ side.awaits_answer ++ side.whole ++
-           side.history_length;
-}
 
 bool precedes(in bit<32> early, in bit<32> late) {
     return (early - late)[31:31] == 1;
@@ -41,9 +32,9 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
         bit<32> end = first + meta.parsed.sent_length;
         bit<32> next = first;
         bit<64> hole = 0;
-        if (syn || side.seen == 0) {
-            side.whole = (bit<1>)syn & ~had_data;
-            side.history_length = 0;
+        if (syn || side[SEEN] == 0) {
+            side[WHOLE] = (bit<1>)syn & ~had_data;
+            side[HISTORY_LENGTH] = 0;
             side_next.write(SIDE(meta.flow), next);
             side_hole.write(SIDE(meta.flow), hole);
         } else {
@@ -65,12 +56,12 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
                 // A second hole widens the first.
                 side_hole.write(SIDE(meta.flow),
                                 (hole_start == hole_end ? next : hole_start) ++ first);
-                side.whole = 0;
-                side.history_length = 0;
+                side[WHOLE] = 0;
+                side[HISTORY_LENGTH] = 0;
             } else if (precedes(next, end)) {
                 // The first bytes win, so only the new ones continue the stream.
                 mark_uncertain(meta.carried,
-                               side.whole == 1 ? (bit<8>)UNCERTAIN_OVERLAP : UNCERTAIN_HISTORY);
+                               side[WHOLE] == 1 ? (bit<8>)UNCERTAIN_OVERLAP : UNCERTAIN_HISTORY);
                 bit<32> old = next - first;
                 meta.payload.start = meta.payload.start + old;
                 meta.payload.length = meta.payload.length |-| old;
@@ -91,28 +82,28 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
             }
         }
 
-        if (side.whole == 0) {
+        if (side[WHOLE] == 0) {
             mark_uncertain(meta.carried, UNCERTAIN_HISTORY);
         }
         if (meta.settings.drop_uncertain == 1 && must_refuse(meta.carried.uncertain)) {
             return;
         }
-        meta.payload.history_length = side.history_length;
-        if (side.history_length != 0) {
+        meta.payload.history_length = side[HISTORY_LENGTH];
+        if (side[HISTORY_LENGTH] != 0) {
             side_history.read(meta.payload.history, SIDE(meta.flow));
         }
         side_next.write(SIDE(meta.flow), end);
 
         if (meta.payload.length != end - first) {  // cut short, or too long to search
-            side.whole = 0;
-            side.history_length = 0;
+            side[WHOLE] = 0;
+            side[HISTORY_LENGTH] = 0;
             return;
         }
-        if (meta.payload.length + (bit<32>)side.history_length >= HISTORY_BYTES) {
-            side.whole = 1;
-            side.history_length = HISTORY_BYTES;
+        if (meta.payload.length + (bit<32>)side[HISTORY_LENGTH] >= HISTORY_BYTES) {
+            side[WHOLE] = 1;
+            side[HISTORY_LENGTH] = HISTORY_BYTES;
         } else {
-            side.history_length = side.history_length + (bit<8>)meta.payload.length;
+            side[HISTORY_LENGTH] = side[HISTORY_LENGTH] + (bit<8>)meta.payload.length;
         }
         meta.search.block_start = block_before(meta.payload, meta.payload.length);
         meta.carried.phase = phase_t.REMEMBER;

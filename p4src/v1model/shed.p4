@@ -70,10 +70,12 @@ control ShedEncrypted(inout metadata_t meta, inout cipher_t cipher, inout bit<1>
     }
 }
 
-control Shed(inout metadata_t meta, in bool fresh, inout cipher_t cipher, inout bit<1> told) {
+control Shed(inout metadata_t meta, in bool fresh, inout bit<3> cipher_bits, inout bit<1> told) {
     apply {
         if (meta.outer.segment == 1 && (meta.settings.shed_tls | meta.settings.shed_ssh) == 1) {
+            cipher_t cipher = (cipher_t)cipher_bits;
             ShedEncrypted.apply(meta, cipher, told);
+            cipher_bits = (bit<3>)cipher;
         }
         if (meta.settings.byte_limit != 0) {
             bit<48> bytes = 0;

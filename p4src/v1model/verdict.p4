@@ -34,7 +34,9 @@ control Decide(inout metadata_t meta, inout verdict_t verdict) {
         }
         bool suspect = flagged || meta.carried.uncertain != 0 || verdict == verdict_t.WATCHED;
         // A core that holds packets may have dropped the earlier connection too.
-        suspect = suspect || (meta.flow.reopens == 1 && holding == 1 && mirroring == 0);
+        if (meta.flow.reopens == 1) {
+            suspect = suspect || (holding == 1 && mirroring == 0);
+        }
 
         if (kind == NEXT_DENY) {
             meta.carried.dropped = DROPPED_ACL;

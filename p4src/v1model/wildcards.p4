@@ -52,8 +52,7 @@ control ApplyWildcard(inout metadata_t meta) {
     apply {
         bit<64> expiry;
         wildcards_expiry.read(expiry, 0);
-        if (meta.carried.time_ns < expiry && meta.flow.verdict != verdict_t.DROPPED &&
-            meta.flow.reopens == 0) {
+        if (meta.carried.time_ns < expiry) {
             bit<304> key;
             bit<32> cell;
             FindWildcard.apply(meta.outer, key, cell);
@@ -64,7 +63,8 @@ control ApplyWildcard(inout metadata_t meta) {
             wildcard_expiry.read(expiry, cell);
             wildcard_number.read(number, cell);
             flow_wildcard.read(taken, meta.flow.index);
-            if (stored == key && meta.carried.time_ns < expiry && taken != number) {
+            if (stored == key && meta.carried.time_ns < expiry && taken != number &&
+                meta.flow.verdict != verdict_t.DROPPED && meta.flow.reopens == 0) {
                 if (number[0:0] == 0) {
                     meta.flow.verdict = verdict_t.SHUNTED;
                 } else if (meta.flow.verdict == verdict_t.SHUNTED) {

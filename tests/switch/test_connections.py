@@ -14,6 +14,7 @@ from mobius.daemon.state import Flow
 from mobius.rules import load_rules
 from mobius.rules.traffic import TrafficSettings
 from mobius.rules.trigger import Scope, Trigger
+from support.collisions import colliding_talks
 from support.host_traffic import ACK, CLIENT, FIN, RST, SERVER, SYN, Talk, ethernet, ip
 from support.policies import dropping, udp, with_rules
 from switch.packets import handshake, syn_ack_from_client
@@ -80,19 +81,32 @@ def test_tunnel_ports_are_the_rule_sets(switch):
     assert [port for port in ports if is_tunnel(port, 9)] == [2, 2152, 37008]
 
 
+def shunt(switch, protocol, source, destination, shunted=True):
+    flow = Flow(
+        protocol=protocol,
+        source=source[0],
+        source_port=source[1],
+        destination=destination[0],
+        destination_port=destination[1],
+    )
+    return set_shunted(switch._controller.connection, flow, shunted)
+
+
 def test_the_daemons_shunt_reaches_a_tagged_flow(switch):
     switch.install(dropping(["evil"]))
-    flow = Flow(
-        protocol="udp",
-        source=SERVER[0],
-        source_port=SERVER[1],
-        destination=CLIENT[0],
-        destination_port=CLIENT[1],
-    )
     frames = [udp(b"evil", vlans=vlans) for vlans in ((), (5,), (5, 6, 7))]
     for shunted, expected in ((True, None), (False, "policy"), (True, None)):
-        assert set_shunted(switch._controller.connection, flow, shunted)
+        assert shunt(switch, "udp", SERVER, CLIENT, shunted)
         assert drops(switch, frames) == [expected] * 3
+
+
+def test_the_daemons_shunt_needs_no_entry_and_reaches_no_colliding_flow(switch):
+    switch.install(dropping(["evil"]))
+    owner, other = colliding_talks(Talk())
+    switch.send(handshake(owner))
+    assert shunt(switch, "tcp", other.client, other.server)
+    assert not shunt(switch, "tcp", owner.client, owner.server)
+    assert drops(switch, [other.up(0, b"evil"), owner.up(0, b"evil")]) == [None, "policy"]
 
 
 @pytest.mark.parametrize("new", [Talk(), Talk(isn=(7, 2**32 - 1)), Talk(SERVER, CLIENT)])
