@@ -86,6 +86,13 @@
 #define NEXT_FLAG 6
 #define NEXT_DROP_SIGNATURE 7
 
+// The usual ports of UDP tunnels
+#define UDP_GTP_U 2152
+#define UDP_TEREDO 3544
+#define UDP_VXLAN 4789
+#define UDP_GENEVE 6081
+#define UDP_TZSP 37008
+
 // What a later fragment's datagram could be, a bit for each
 #define COULD_BE_TCP 0x01
 #define COULD_BE_UDP 0x02
@@ -94,11 +101,11 @@
 #define COULD_BE_ANYTHING 0x10
 
 // A TCP packet's place in its connection, for signatures' `flow` keyword
-#define STANCE_UNKNOWN 0
-#define STANCE_OPENING_TO_CLIENT 2
-#define STANCE_OPENING_TO_SERVER 3
-#define STANCE_OPEN_TO_CLIENT 4
-#define STANCE_OPEN_TO_SERVER 5
+#define FLOW_STATE_UNKNOWN 0
+#define FLOW_STATE_OPENING_TO_CLIENT 2
+#define FLOW_STATE_OPENING_TO_SERVER 3
+#define FLOW_STATE_OPEN_TO_CLIENT 4
+#define FLOW_STATE_OPEN_TO_SERVER 5
 
 // Cells of the `events` counter
 #define EVENT_RECEIVED 0

@@ -8,7 +8,10 @@ const bit<16> ETHER_QINQ_OLD = 0x9100;
 const bit<16> ETHER_MPLS = 0x8847;
 const bit<16> ETHER_MPLS_MULTICAST = 0x8848;
 const bit<16> ETHER_PPPOE = 0x8864;
-const bit<16> ETHER_NSH = 0x894F;
+const bit<16> ETHER_ARP = 0x0806;
+const bit<16> ETHER_SLOW_PROTOCOLS = 0x8809;  // LACP's
+const bit<16> ETHER_EAPOL = 0x888E;
+const bit<16> ETHER_LLDP = 0x88CC;
 
 const bit<8> IP_HOP_BY_HOP = 0;
 const bit<8> IP_ICMP = 1;
@@ -26,10 +29,6 @@ const bit<8> IP_MOBILITY = 135;
 const bit<8> IP_HOST_IDENTITY = 139;
 const bit<8> IP_SHIM6 = 140;
 const bit<8> IP_SCTP = 132;
-
-const bit<16> UDP_TEREDO = 3544;
-const bit<16> UDP_VXLAN = 4789;
-const bit<16> UDP_GENEVE = 6081;
 
 const bit<8> TCP_FIN = 0x01;
 const bit<8> TCP_SYN = 0x02;

@@ -68,7 +68,7 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
         end_here(event, 0, shed);
         meta.way_out.direct = 1;
         meta.way_out.port = hdr.report.out_port;
-        hdr.step.way = WAY_BARE;
+        hdr.window.way = WAY_BARE;
     }
     @hidden action hand_back() {
         pass_by(EVENT_HANDED_BACK, 0);
@@ -78,16 +78,16 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
         hdr.carried.track_flows = track_flows;
         hdr.carried.inspect_payloads = 0;
         hdr.carried.segment = 0;
-        hdr.step.uncertain = 0;
+        hdr.window.uncertain = 0;
     }
-    @hidden action enter_certain() { hdr.step.uncertain = 0; }
+    @hidden action enter_certain() { hdr.window.uncertain = 0; }
     @hidden action enter_as_barrier() {
-        hdr.step.phase = PHASE_LEAVE;
-        hdr.step.uncertain = 0;
+        hdr.window.phase = PHASE_LEAVE;
+        hdr.window.uncertain = 0;
         hdr.carried.waits = BARRIER_TRIPS;
     }
     @hidden action enter_as_progress() {
-        hdr.step.phase = PHASE_LEAVE;
+        hdr.window.phase = PHASE_LEAVE;
         hdr.report.core = hdr.from_host.core;
         hdr.carried.sequence = hdr.from_host.argument;
     }
@@ -113,6 +113,7 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
             (OP_PACKET, NEXT_SHUNT, _, _, _): enter_uninspected(0);
             (TRAFFIC, _, _, 0, _): enter_certain();
             (TRAFFIC, _, _, 1, _): NoAction();
+            (OP_FOREIGN, NEXT_DENY, _, _, _): end_here(0, DROPPED_ACL, 0);
             (OP_FOREIGN, _, _, _, NO_PORT): end_here(0, DROPPED_NO_ROUTE, 0);
             (OP_FOREIGN, _, _, _, _): pass_by(EVENT_FORWARDED, 0);
             (OP_HAND_BACK, _, _, _, NO_PORT): end_here(EVENT_HANDED_BACK, 0, 0);

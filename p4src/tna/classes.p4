@@ -31,7 +31,7 @@ control FindClasses(inout headers_t hdr, inout metadata_t meta) {
     }
 
     action allow(classes_t classes) { hdr.carried.classes = hdr.carried.classes & classes; }
-    CLASS_TABLE(stance_classes, hdr.carried.stance : exact @name("value");, 16)
+    CLASS_TABLE(flow_state_classes, hdr.carried.flow_state : exact @name("value");, 16)
     // Address lists are mostly single hosts, which need no TCAM.
     HOST_TABLE(ipv4_source_hosts, meta.outer.source[127:96])
     HOST_TABLE(ipv4_destination_hosts, meta.outer.destination[127:96])
@@ -59,7 +59,7 @@ control FindClasses(inout headers_t hdr, inout metadata_t meta) {
                 ipv6_source_classes.apply();
                 ipv6_destination_classes.apply();
             }
-            stance_classes.apply();
+            flow_state_classes.apply();
             if (hdr.ports.isValid()) {
                 source_port_classes.apply();
                 destination_port_classes.apply();

@@ -2,30 +2,37 @@
 // of v1model would take twelve tables. The controller writes port ranges as masks, and ends each
 // table with an entry for packets that match no rule.
 
-#define ACL_TABLE(NAME, BITS, SIZE)                                           \
-    table NAME {                                                              \
-        key = {                                                               \
-            BANK_KEY                                                          \
-            meta.outer.source BITS      : ternary @name("source");            \
-            meta.outer.destination BITS : ternary @name("destination");       \
-            hdr.carried.protocol        : ternary @name("protocol");          \
-            meta.outer.source_port      : ternary @name("source_port");       \
-            meta.outer.destination_port : ternary @name("destination_port");  \
-            port_traits                 : ternary @name("port_traits");       \
-        }                                                                     \
-        actions = { answer; @defaultonly NoAction; }                          \
-        const default_action = NoAction;                                      \
-        size = SIZE;                                                          \
+#define ACL_TABLE(NAME, BITS, SIZE)                                          \
+    table NAME {                                                             \
+        key = {                                                              \
+            BANK_KEY                                                         \
+            meta.outer.source BITS      : ternary @name("source");           \
+            meta.outer.destination BITS : ternary @name("destination");      \
+            hdr.carried.protocol        : ternary @name("protocol");         \
+            meta.outer.source_port      : ternary @name("source_port");      \
+            meta.outer.destination_port : ternary @name("destination_port"); \
+            meta.outer.traits           : ternary @name("port_traits");      \
+        }                                                                    \
+        actions = { answer; @defaultonly NoAction; }                         \
+        const default_action = NoAction;                                     \
+        size = SIZE;                                                         \
+    }
+// It has an entry if the ACL ends in a deny.
+#define DENY_TABLE(NAME)                           \
+    table NAME {                                   \
+        key = { BANK_KEY }                         \
+        actions = { deny; @defaultonly NoAction; } \
+        const default_action = NoAction;           \
+        size = 2;                                  \
     }
 #define LOW_PORT 0 &&& 65536 - FIRST_HIGH_PORT
 
 control Classify(inout headers_t hdr, inout metadata_t meta) {
     Counter<bit<64>, bit<13>>(2 * NUMBERS, CounterType_t.PACKETS_AND_BYTES) rule_hits;
     Hash<bit<13>>(HashAlgorithm_t.IDENTITY) rule_cell;
-    bit<8> port_traits;
 
     // The commonest range, all high ports, would otherwise take six rows, or 36 for both ends.
-    @hidden action describe(bit<8> traits) { port_traits = traits; }
+    @hidden action describe(bit<8> traits) { meta.outer.traits = meta.outer.traits | traits; }
     @hidden table port_ranges {
         key = {
             hdr.ports.isValid()         : ternary;
@@ -53,6 +60,13 @@ control Classify(inout headers_t hdr, inout metadata_t meta) {
     ACL_TABLE(ipv4_acl, [127:96], IPV4_ACL_ROWS)
     ACL_TABLE(ipv6_acl, , IPV6_ACL_ROWS)
 
+    action deny(bit<32> rule) {
+        hdr.report.rule = rule;
+        hdr.carried.next_kind = NEXT_DENY;
+    }
+    DENY_TABLE(unreadable_frames)
+    DENY_TABLE(foreign_frames)
+
     apply {
         port_ranges.apply();
         if (hdr.carried.op <= OP_PACKET) {
@@ -60,8 +74,12 @@ control Classify(inout headers_t hdr, inout metadata_t meta) {
                 ipv4_acl.apply();
             } else if (meta.outer.version == 6) {
                 ipv6_acl.apply();
+            } else if (meta.parsed.link_control == 0) {
+                unreadable_frames.apply();
             }
             rule_hits.count(rule_cell.get({ hdr.carried.bank, hdr.report.rule[11:0] }));
+        } else if (hdr.carried.op == OP_FOREIGN) {
+            foreign_frames.apply();
         }
     }
 }

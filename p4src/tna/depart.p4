@@ -21,12 +21,12 @@ control Depart(inout headers_t hdr, inout metadata_t meta, inout deparsing_t dep
     action send_to_sensor(PortId_t device_port, QueueId_t queue) {
         queueing.ucast_egress_port = device_port;
         queueing.qid = queue;
-        hdr.step.way = WAY_BARE;
+        hdr.window.way = WAY_BARE;
     }
     action send_to_worker(PortId_t device_port, QueueId_t queue) {
         queueing.ucast_egress_port = device_port;
         queueing.qid = queue;
-        hdr.step.way = WAY_HOST;
+        hdr.window.way = WAY_HOST;
     }
     table core_exits {
         key = {

@@ -54,7 +54,7 @@ control FindEntry(inout headers_t hdr, inout metadata_t meta) {
     @hidden action claim_entry() { meta.flow.expired = claim.execute(FLOW_INDEX); }
     @hidden action renew_entry() { renew.execute(FLOW_INDEX); }
     @hidden table deadlines {
-        key = { hdr.step.phase : exact; }
+        key = { hdr.window.phase : exact; }
         actions = { claim_entry; renew_entry; }
         const entries = {
             PHASE_TRACK: claim_entry();
@@ -106,11 +106,11 @@ control FindEntry(inout headers_t hdr, inout metadata_t meta) {
     (S, 1, TCP_FIN &&& TCP_FIN): expect(STATE(HANDSHAKE_UNSEEN, S), NO_STATE, S, 0);             \
     (S, _, _): expect(STATE(HANDSHAKE_UNSEEN, S), NO_STATE, 0, 0);
 
-#define STANCES(HANDSHAKE, TO_CLIENT, TO_SERVER)                               \
-    (STATE(HANDSHAKE, 1), 1): stand(HANDSHAKE, FLAG_TO_SERVER, TO_SERVER);     \
-    (STATE(HANDSHAKE, 2), 2): stand(HANDSHAKE, FLAG_TO_SERVER, TO_SERVER);     \
-    (STATE(HANDSHAKE, 1), 2): stand(HANDSHAKE, 0, TO_CLIENT);                  \
-    (STATE(HANDSHAKE, 2), 1): stand(HANDSHAKE, 0, TO_CLIENT);
+#define FLOW_STATES(HANDSHAKE, TO_CLIENT, TO_SERVER)                           \
+    (STATE(HANDSHAKE, 1), 1): set_state(HANDSHAKE, FLAG_TO_SERVER, TO_SERVER); \
+    (STATE(HANDSHAKE, 2), 2): set_state(HANDSHAKE, FLAG_TO_SERVER, TO_SERVER); \
+    (STATE(HANDSHAKE, 1), 2): set_state(HANDSHAKE, 0, TO_CLIENT);              \
+    (STATE(HANDSHAKE, 2), 1): set_state(HANDSHAKE, 0, TO_CLIENT);
 
 struct handshake_t {
     bit<8> initial;   // the state if the packet is its flow's first
@@ -139,6 +139,8 @@ control ReadFlags(inout headers_t hdr, inout metadata_t meta, out handshake_t ha
         hdr.carried.sequence = hdr.tcp.sequence + skipped;
         meta.flow.follows = hdr.carried.side;
     }
+    // No receiver takes data from a reset, or from a segment with neither SYN nor ACK.
+    @hidden action set_aside() { hdr.carried.host_decides = 1; }
     @hidden table stream_events {
         key = {
             hdr.carried.segment          : ternary;
@@ -146,8 +148,10 @@ control ReadFlags(inout headers_t hdr, inout metadata_t meta, out handshake_t ha
             meta.outer.tcp_flags         : ternary;
             hdr.carried.length           : ternary;
         }
-        actions = { follow_from; NoAction; }
+        actions = { follow_from; set_aside; NoAction; }
         const entries = {
+            (1, 1, TCP_RST &&& TCP_RST, _): set_aside();
+            (1, 1, 0 &&& TCP_SYN | TCP_ACK, _): set_aside();
             (1, 1, TCP_SYN &&& TCP_SYN, _): follow_from(1, 1);
             (1, 1, _, 0): NoAction();
             (1, 1, _, _): follow_from(0, 0);
@@ -171,14 +175,14 @@ control FollowConnection(inout headers_t hdr, inout metadata_t meta, in handshak
     bit<8> ended;
     bit<8> seen;
 
-    Register<bit<8>, flow_index_t>(FLOW_ENTRIES) flow_state;
-    FLOW_BYTE(flow_state, restart, value = handshake.initial; result = value;)
-    FLOW_BYTE(flow_state, reopen,
+    Register<bit<8>, flow_index_t>(FLOW_ENTRIES) flow_handshake;
+    FLOW_BYTE(flow_handshake, restart, value = handshake.initial; result = value;)
+    FLOW_BYTE(flow_handshake, reopen,
               if (value < STATE(HANDSHAKE_SYN, 1) || value >= STATE(HANDSHAKE_DONE, 1)) {
                   value = handshake.initial;
               }
               result = value;)
-    FLOW_BYTE(flow_state, advance,
+    FLOW_BYTE(flow_handshake, advance,
               if (value == handshake.expected) { value = value + 2; } result = value;)
     @hidden action restart_state() { connection = restart.execute(FLOW_INDEX); }
     @hidden action reopen_state() { connection = reopen.execute(FLOW_INDEX); }
@@ -205,19 +209,20 @@ control FollowConnection(inout headers_t hdr, inout metadata_t meta, in handshak
         const entries = { 0: restart_sides(); 1: extend_sides(); }
     }
 
-    @hidden action stand(bit<8> progress, bit<8> flags, bit<8> stance) {
+    @hidden action set_state(bit<8> progress, bit<8> flags, bit<8> flow_state) {
         hdr.report.handshake = progress;
         hdr.report.flags = flags;
-        hdr.carried.stance = stance;
+        hdr.carried.flow_state = flow_state;
     }
-    @hidden table stances {
+    @hidden table flow_states {
         key = { connection : exact; hdr.carried.side : exact; }
-        actions = { stand; }
+        actions = { set_state; }
         const entries = {
-            STANCES(HANDSHAKE_UNSEEN, STANCE_UNKNOWN, STANCE_UNKNOWN)
-            STANCES(HANDSHAKE_SYN, STANCE_OPENING_TO_CLIENT, STANCE_OPENING_TO_SERVER)
-            STANCES(HANDSHAKE_SYN_ACK, STANCE_OPENING_TO_CLIENT, STANCE_OPENING_TO_SERVER)
-            STANCES(HANDSHAKE_DONE, STANCE_OPEN_TO_CLIENT, STANCE_OPEN_TO_SERVER)
+            FLOW_STATES(HANDSHAKE_UNSEEN, FLOW_STATE_UNKNOWN, FLOW_STATE_UNKNOWN)
+            FLOW_STATES(HANDSHAKE_SYN, FLOW_STATE_OPENING_TO_CLIENT, FLOW_STATE_OPENING_TO_SERVER)
+            FLOW_STATES(HANDSHAKE_SYN_ACK, FLOW_STATE_OPENING_TO_CLIENT,
+                        FLOW_STATE_OPENING_TO_SERVER)
+            FLOW_STATES(HANDSHAKE_DONE, FLOW_STATE_OPEN_TO_CLIENT, FLOW_STATE_OPEN_TO_SERVER)
         }
     }
 
@@ -241,7 +246,7 @@ control FollowConnection(inout headers_t hdr, inout metadata_t meta, in handshak
         change_state.apply();
         change_ends.apply();
         change_sides.apply();
-        stances.apply();
+        flow_states.apply();
         lifetimes.apply();
     }
 }
@@ -277,24 +282,24 @@ control VisitFlow(inout headers_t hdr, inout metadata_t meta) {
         size = 8;
     }
 
-    @hidden action go_on(bit<8> phase) { hdr.step.phase = phase; }
+    @hidden action go_on(bit<8> phase) { hdr.window.phase = phase; }
     @hidden action collide() {
         go_on(PHASE_PASS);
-        hdr.step.uncertain = UNCERTAIN_COLLISION;
+        hdr.window.uncertain = UNCERTAIN_COLLISION;
     }
     @hidden action skip_policies(bit<8> kind, bit<1> announced) {
         go_on(PHASE_PASS);
         hdr.carried.next_kind = kind;
         hdr.carried.announced = announced;
-        hdr.step.uncertain = 0;
+        hdr.window.uncertain = 0;
     }
     @hidden action remember() {
         go_on(PHASE_REMEMBER);
-        hdr.step.end = hdr.carried.length;
+        hdr.window.end = hdr.carried.length;
     }
     @hidden table after_flow {
         key = {
-            hdr.step.phase       : ternary;
+            hdr.window.phase     : ternary;
             hdr.carried.tracked  : ternary;
             hdr.carried.verdict  : ternary;
             meta.outer.tcp_flags : ternary;
@@ -323,7 +328,7 @@ control VisitFlow(inout headers_t hdr, inout metadata_t meta) {
     apply {
         order_ends.apply();
         KeepOrder.apply(hdr, meta);
-        if (hdr.step.phase == PHASE_TRACK) {
+        if (hdr.window.phase == PHASE_TRACK) {
             ReadFlags.apply(hdr, meta, handshake);
             hdr.carried.index = flow_hash.get({
                 meta.outer.source, meta.outer.destination, meta.outer.source_port,
@@ -338,11 +343,11 @@ control VisitFlow(inout headers_t hdr, inout metadata_t meta) {
             meta.event = EVENT_WAITS;
         } else {
             if (hdr.carried.whole == 1 && hdr.carried.track_flows == 1 &&
-                (hdr.step.phase == PHASE_TRACK || hdr.carried.tracked == 1)) {
+                (hdr.window.phase == PHASE_TRACK || hdr.carried.tracked == 1)) {
                 FindEntry.apply(hdr, meta);
                 if (meta.flow.same == 1 || meta.flow.expired == 1) {
                     KeepVerdict.apply(hdr, meta);
-                    if (hdr.step.phase == PHASE_TRACK) {
+                    if (hdr.window.phase == PHASE_TRACK) {
                         FollowConnection.apply(hdr, meta, handshake);
                     }
                 }

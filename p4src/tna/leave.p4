@@ -15,7 +15,7 @@ header history_t {
 }
 
 struct leaving_t {
-    step_t        step;
+    window_t      window;
     report_head_t head;
     stamp_t       stamp;
     wire_length_t wire_length;
@@ -39,18 +39,18 @@ parser ParseLeaving(packet_in packet, out leaving_t hdr, out nothing_t meta,
     }
 
     state around {
-        packet.extract(hdr.step);
+        packet.extract(hdr.window);
         transition accept;
     }
 
     state again {
-        packet.extract(hdr.step);
-        packet.advance(step_t.minSizeInBits());
+        packet.extract(hdr.window);
+        packet.advance(window_t.minSizeInBits());
         transition accept;
     }
 
     state bare {
-        packet.advance(step_t.minSizeInBits() + report_t.minSizeInBits());
+        packet.advance(window_t.minSizeInBits() + report_t.minSizeInBits());
         transition accept;
     }
 
@@ -60,10 +60,10 @@ parser ParseLeaving(packet_in packet, out leaving_t hdr, out nothing_t meta,
     }
 
     state report {
-        packet.extract(hdr.step);
+        packet.extract(hdr.window);
         packet.extract(hdr.head);
         packet.extract(hdr.tail);
-        transition select(hdr.step.way) {
+        transition select(hdr.window.way) {
             WAY_ANSWER: from_host;
             default: accept;
         }
@@ -94,58 +94,58 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
     Hash<bit<32>>(HashAlgorithm_t.IDENTITY) reverse_newer;
 
     @hidden action next_block() {
-        hdr.step.phase = PHASE_STEP;
-        hdr.step.end = hdr.step.done + STEP_BYTES;
-        hdr.step.done = hdr.step.done + STEP_BYTES;
-        hdr.step.left = hdr.step.left - STEP_BYTES;
+        hdr.window.phase = PHASE_WINDOW;
+        hdr.window.end = hdr.window.done + WINDOW_BYTES;
+        hdr.window.done = hdr.window.done + WINDOW_BYTES;
+        hdr.window.left = hdr.window.left - WINDOW_BYTES;
     }
     @hidden action verify_lane(bit<16> end, bit<8> rest0, bit<8> rest1, bit<8> rest2,
                                bit<8> rest3) {
-        hdr.step.phase = PHASE_VERIFY;
-        hdr.step.end = hdr.step.done + end;
-        hdr.step.candidates0 = hdr.step.candidates0 & rest0;
-        hdr.step.candidates1 = hdr.step.candidates1 & rest1;
-        hdr.step.candidates2 = hdr.step.candidates2 & rest2;
-        hdr.step.candidates3 = hdr.step.candidates3 & rest3;
+        hdr.window.phase = PHASE_VERIFY;
+        hdr.window.end = hdr.window.done + end;
+        hdr.window.candidates0 = hdr.window.candidates0 & rest0;
+        hdr.window.candidates1 = hdr.window.candidates1 & rest1;
+        hdr.window.candidates2 = hdr.window.candidates2 & rest2;
+        hdr.window.candidates3 = hdr.window.candidates3 & rest3;
     }
     @hidden action go_to(bit<8> phase) {
-        hdr.step.phase = phase;
-        hdr.step.left = 0;
-        hdr.step.candidates0 = 0;
-        hdr.step.candidates1 = 0;
-        hdr.step.candidates2 = 0;
-        hdr.step.candidates3 = 0;
+        hdr.window.phase = phase;
+        hdr.window.left = 0;
+        hdr.window.candidates0 = 0;
+        hdr.window.candidates1 = 0;
+        hdr.window.candidates2 = 0;
+        hdr.window.candidates3 = 0;
     }
     @hidden table after_deep_trip {
         key = {
-            hdr.step.phase       : ternary;
-            hdr.step.matched     : ternary;
-            hdr.step.candidates0 : ternary;
-            hdr.step.candidates1 : ternary;
-            hdr.step.candidates2 : ternary;
-            hdr.step.candidates3 : ternary;
-            hdr.step.left        : ternary;
+            hdr.window.phase       : ternary;
+            hdr.window.matched     : ternary;
+            hdr.window.candidates0 : ternary;
+            hdr.window.candidates1 : ternary;
+            hdr.window.candidates2 : ternary;
+            hdr.window.candidates3 : ternary;
+            hdr.window.left        : ternary;
         }
         actions = { next_block; verify_lane; go_to; }
         const entries = {
             (PHASE_REMEMBER, _, _, _, _, _, _): go_to(PHASE_PASS);
             EACH_LANE(ENTRY_CANDIDATE)
             (_, 1, _, _, _, _, _): go_to(PHASE_SEARCHED);
-            (_, _, _, _, _, _, 0 &&& 0xFFF8): go_to(PHASE_SEARCHED);  // up to STEP_BYTES
+            (_, _, _, _, _, _, 0 &&& 0xFFF8): go_to(PHASE_SEARCHED);  // up to WINDOW_BYTES
             (_, _, _, _, _, _, 8 &&& 0xFFFC): go_to(PHASE_SEARCHED);
-            (_, _, _, _, _, _, STEP_BYTES): go_to(PHASE_SEARCHED);
+            (_, _, _, _, _, _, WINDOW_BYTES): go_to(PHASE_SEARCHED);
         }
         const default_action = next_block();
     }
 
     // An action is one stage's work, so the aim takes three.
     @hidden action aim_at_end() {
-        hdr.step.way = WAY_AROUND;
-        hdr.step.aim = hdr.step.start + hdr.step.end;
+        hdr.window.way = WAY_AROUND;
+        hdr.window.aim = hdr.window.start + hdr.window.end;
     }
     @hidden action align_aim(bit<8> congested) {
-        hdr.step.aim = hdr.step.aim << 2;
-        hdr.step.congested = congested;
+        hdr.window.aim = hdr.window.aim << 2;
+        hdr.window.congested = congested;
     }
     @hidden table congestion {
         key = { departure.deq_qdepth[CONGESTED_BITS] : exact; }
@@ -153,9 +153,9 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
         const entries = { 0: align_aim(0); }
         const default_action = align_aim(1);
     }
-    @hidden action aim_back(bit<16> negative) { hdr.step.aim = hdr.step.aim + negative; }
+    @hidden action aim_back(bit<16> negative) { hdr.window.aim = hdr.window.aim + negative; }
     @hidden table key_starts {
-        key = { hdr.step.phase : exact; }
+        key = { hdr.window.phase : exact; }
         actions = { aim_back; }
         const entries = { PHASE_VERIFY: aim_back(65536 - 4 * LONG_KEY_BYTES + AIM_LONG_KEY); }
         const default_action = aim_back(65536 - 4 * (LANE_KEY_BYTES - 1));
@@ -163,13 +163,13 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
 
     @hidden action add_history() {
         hdr.history.setValid();
-        hdr.history.length = hdr.step.history_length;
-        hdr.history.newer = reverse_newer.get(REVERSED(hdr.step.newer));
+        hdr.history.length = hdr.window.history_length;
+        hdr.history.newer = reverse_newer.get(REVERSED(hdr.window.newer));
         hdr.history.none = 0;
     }
     @hidden action finish_history() {
-        hdr.history.older = reverse_older.get(REVERSED(hdr.step.older));
-        hdr.step.setInvalid();
+        hdr.history.older = reverse_older.get(REVERSED(hdr.window.older));
+        hdr.window.setInvalid();
     }
     @hidden action add_no_stamp() {
         hdr.stamp = { 0 };
@@ -179,12 +179,12 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
     apply {
         if (hdr.head.isValid()) {
             add_history();
-            if (hdr.step.way == WAY_HOST) {
+            if (hdr.window.way == WAY_HOST) {
                 add_no_stamp();
             }
             finish_history();
-        } else if (hdr.step.isValid()) {
-            if (hdr.step.way == WAY_AGAIN) {
+        } else if (hdr.window.isValid()) {
+            if (hdr.window.way == WAY_AGAIN) {
                 after_deep_trip.apply();
             }
             aim_at_end();

@@ -83,9 +83,9 @@ control KeepOrder(inout headers_t hdr, inout metadata_t meta) {
     }
 
     apply {
-        if (hdr.step.phase == PHASE_TRACK) {
+        if (hdr.window.phase == PHASE_TRACK) {
             enter();
-        } else if (hdr.step.phase == PHASE_PASS) {
+        } else if (hdr.window.phase == PHASE_PASS) {
             turns.apply();
         }
     }

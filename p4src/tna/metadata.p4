@@ -1,19 +1,19 @@
 // What the stages know about a packet.
 //
-// In the loop a frame has three headers before it: step_t, carried_t and report_t.
+// In the loop a frame has three headers before it: window_t, carried_t and report_t.
 
 #define EIGHT(F) F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7)
 #define EACH_LANE(F) EIGHT(F) F(8) F(9) F(10) F(11)
 
-// step_t.way: what the egress is to do
+// window_t.way: what the egress is to do
 #define WAY_AROUND 1
-#define WAY_AGAIN 2   // around, as a mirrored copy, which still has its old step_t
+#define WAY_AGAIN 2   // around, as a mirrored copy, which still has its old window_t
 #define WAY_BARE 3    // out, with no header
 #define WAY_COPY 4    // the same, as a mirrored copy
 #define WAY_HOST 5    // out, with to_host_t
 #define WAY_ANSWER 6  // the same, repeating parts of from_host_t
 
-// step_t.phase: what the next trip is for
+// window_t.phase: what the next trip is for
 #define PHASE_TRACK 1
 #define PHASE_PASS 2
 #define PHASE_SEARCHED 3
@@ -21,7 +21,7 @@
 #define PHASE_RENEW 5
 #define PHASE_DEEP 8  // a bit that these three share
 #define PHASE_REMEMBER 8
-#define PHASE_STEP 9
+#define PHASE_WINDOW 9
 #define PHASE_VERIFY 10
 
 // carried_t.op, besides those of from_host_t
@@ -51,19 +51,19 @@ struct words_t { bit<32> first; bit<32> second; }
 struct halves_t { bit<16> first; bit<16> second; }
 struct bytes_t { bit<8> first; bit<8> second; }
 
-// step_t.aim is an offset from the front of the frame, shifted so that its high byte counts blocks
-// of 64 bytes. Then come three bits for words, three for bytes, and two for flags.
+// window_t.aim is an offset from the front of the frame, shifted so that its high byte counts
+// blocks of 64 bytes. Then come three bits for words, three for bytes, and two for flags.
 #define AIM_LONG_KEY 1
 
 // All that a deep trip can change, because a mirrored copy takes at most 32 new bytes.
-header step_t {
+header window_t {
     bit<8>  way;
     bit<8>  phase;
     bit<16> aim;    // where the parser is to read
     bit<32> older;  // the stream's eight bytes before this payload; zeros where there are none
     bit<32> newer;
     bit<16> start;  // of the payload
-    bit<16> done;   // payload bytes before this step's block
+    bit<16> done;   // payload bytes before this window's block
     bit<16> left;   // and from there to the search's limit
     bit<16> end;    // of the bytes that the parser reads before a block, in the payload
     bit<8>  candidates0;  // lanes that saw the end of a long pattern, three to a field
@@ -99,7 +99,7 @@ header carried_t {
     bit<8>    side;      // 2 if the sender is the higher of the two endpoints, else 1
     bit<8>    verdict;
     bit<8>    seen;      // not 0 if the registers hold this side's stream
-    bit<8>    stance;
+    bit<8>    flow_state;
     bit<8>    priority;
     bit<8>    lifetime;
     bit<1>    bank;
@@ -112,11 +112,12 @@ header carried_t {
     bit<1>    content_matched;
     bit<1>    syn;
     bit<1>    announced;  // the start or end of a shunted flow, which its core is told of
+    bit<1>    host_decides;  // a signature may flag its payload, but not drop for it
     bit<1>    whole;      // an IP packet that is neither a fragment nor malformed
     bit<1>    segment;
     bit<1>    tracked;
     bit<1>    fresh;
-    bit<4>    unused;
+    bit<3>    unused;
 }
 
 // The fields of to_host_t that the ingress fills, in their order.
@@ -159,7 +160,7 @@ header long_key_t {
 #define DECLARE_BYTE(N) byte_t byte##N;
 
 struct headers_t {
-    step_t           step;
+    window_t         window;
     carried_t        carried;
     report_t         report;
     from_host_t      from_host;
@@ -188,6 +189,7 @@ struct tuple_t {
     bit<16>  inner_vlan;
     bit<8>   version;
     bit<8>   tcp_flags;
+    bit<8>   traits;  // for the classifier
 }
 
 struct parsed_t {
@@ -195,6 +197,7 @@ struct parsed_t {
     bit<1> tunnel;
     bit<1> malformed;
     bit<1> short_icmpv6;
+    bit<1> link_control;  // ARP, LLDP, LACP, spanning tree or EAPOL
 }
 
 struct flow_t {

@@ -1,13 +1,13 @@
 // Mobius for Tofino.
 //
-// A packet crosses the ingress several times, and `step.phase` says what each *trip* is for:
+// A packet crosses the ingress several times, and `window.phase` says what each *trip* is for:
 //
-//   arrive -> TRACK -> [REMEMBER] -> [classes] -> PASS -> [STEP, VERIFY ... -> SEARCHED]
+//   arrive -> TRACK -> [REMEMBER] -> [classes] -> PASS -> [WINDOW, VERIFY ... -> SEARCHED]
 //          -> PASS again, or its flow's entry again -> LEAVE
 //
-// REMEMBER, STEP and VERIFY are *deep*: the parser skips to a place in the payload, and cannot put
-// back what it skipped. So such a trip drops its packet and mirrors it. An ingress mirror copies
-// the packet as it came in, and that whole copy makes the next trip.
+// REMEMBER, WINDOW and VERIFY are *deep*: the parser skips to a place in the payload, and cannot
+// put back what it skipped. So such a trip drops its packet and mirrors it. An ingress mirror
+// copies the packet as it came in, and that whole copy makes the next trip.
 
 #include <core.p4>
 #include <tna.p4>
@@ -50,32 +50,32 @@ control Inspect(inout headers_t hdr, inout metadata_t meta,
         deparsing.drop_ctl = 1;
         deparsing.mirror_type = MIRROR_AGAIN;
         meta.session = LOOP_SESSION;
-        hdr.step.way = WAY_AGAIN;
+        hdr.window.way = WAY_AGAIN;
     }
     @hidden action stop_short() {
-        hdr.step.uncertain = UNCERTAIN_TRUNCATED;
-        hdr.step.left = 0;
+        hdr.window.uncertain = UNCERTAIN_TRUNCATED;
+        hdr.window.left = 0;
     }
 
     apply {
-        if (hdr.step.isValid() && hdr.step.phase >= PHASE_REMEMBER) {
+        if (hdr.window.isValid() && hdr.window.phase >= PHASE_REMEMBER) {
             go_again();
             if (parsing.parser_err != 0) {
                 stop_short();
-            } else if (hdr.step.phase == PHASE_STEP) {
-                SearchStep.apply(hdr);
-            } else if (hdr.step.phase == PHASE_VERIFY) {
+            } else if (hdr.window.phase == PHASE_WINDOW) {
+                SearchWindow.apply(hdr);
+            } else if (hdr.window.phase == PHASE_VERIFY) {
                 Verify.apply(hdr);
             } else {
                 FollowSegment.apply(hdr);
             }
         } else {
             go_round();
-            if (!hdr.step.isValid()) {
+            if (!hdr.window.isValid()) {
                 Arrive.apply(hdr, meta, arrival, parsing);
-            } else if (hdr.step.phase == PHASE_LEAVE) {
+            } else if (hdr.window.phase == PHASE_LEAVE) {
                 EndLoop.apply(hdr, meta);
-            } else if (hdr.step.phase == PHASE_TRACK || hdr.carried.next_kind != NEXT_POLICY) {
+            } else if (hdr.window.phase == PHASE_TRACK || hdr.carried.next_kind != NEXT_POLICY) {
                 VisitFlow.apply(hdr, meta);
             } else if (hdr.carried.unclassed == 1) {
                 FindClasses.apply(hdr, meta);
@@ -99,18 +99,18 @@ control Deparse(packet_out packet, inout headers_t hdr, in metadata_t meta,
 
     apply {
         if (deparsing.mirror_type == MIRROR_AGAIN) {
-            again.emit<step_t>(meta.session, {
-                hdr.step.way, hdr.step.phase, hdr.step.aim, hdr.step.older, hdr.step.newer,
-                hdr.step.start, hdr.step.done, hdr.step.left, hdr.step.end,
-                hdr.step.candidates0, hdr.step.candidates1, hdr.step.candidates2,
-                hdr.step.candidates3, hdr.step.matched, hdr.step.congested, hdr.step.uncertain,
-                hdr.step.history_length
+            again.emit<window_t>(meta.session, {
+                hdr.window.way, hdr.window.phase, hdr.window.aim, hdr.window.older,
+                hdr.window.newer, hdr.window.start, hdr.window.done, hdr.window.left,
+                hdr.window.end, hdr.window.candidates0, hdr.window.candidates1,
+                hdr.window.candidates2, hdr.window.candidates3, hdr.window.matched,
+                hdr.window.congested, hdr.window.uncertain, hdr.window.history_length
             });
         }
         if (deparsing.mirror_type == MIRROR_COPY) {
             copy.emit<copy_t>(meta.session, { meta.copy_way });
         }
-        packet.emit(hdr.step);
+        packet.emit(hdr.window);
         packet.emit(hdr.carried);
         packet.emit(hdr.report);
         packet.emit(hdr.from_host);

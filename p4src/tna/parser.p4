@@ -1,18 +1,20 @@
-// Reads the outer headers, or on a deep trip the few bytes that `step.aim` points to.
+// Reads the outer headers, or on a deep trip the few bytes that `window.aim` points to.
 
 #define TRANSPORTS                                              \
     IP_TCP: tcp; IP_UDP: udp; IP_SCTP: sctp; IP_ICMPV6: icmpv6; \
     IP_IPV4: tunnel; IP_IPV6: tunnel; IP_GRE: tunnel;
-#define NETWORKS                                           \
-    ETHER_IPV4: ipv4; ETHER_IPV6: ipv6; ETHER_NSH: tunnel; \
-    ETHER_MPLS: tunnel; ETHER_MPLS_MULTICAST: tunnel; ETHER_PPPOE: tunnel;
+#define NETWORKS                                                       \
+    ETHER_IPV4: ipv4; ETHER_IPV6: ipv6;                                \
+    ETHER_ARP: link_control; ETHER_SLOW_PROTOCOLS: link_control;       \
+    ETHER_EAPOL: link_control; ETHER_LLDP: link_control;               \
+    0 &&& 0xF800: llc;
 #define TAGS(NEXT) ETHER_VLAN: NEXT; ETHER_QINQ: NEXT; ETHER_QINQ_OLD: NEXT;
 #define EXTENSIONS(NEXT)                                                 \
     IP_HOP_BY_HOP: NEXT; IP_ROUTING: NEXT; IP_DESTINATION_OPTIONS: NEXT; \
     IP_AUTHENTICATION: NEXT; IP_MOBILITY: NEXT; IP_HOST_IDENTITY: NEXT; IP_SHIM6: NEXT;
 
 #define READ_LOOP_HEADERS        \
-    packet.extract(hdr.step);    \
+    packet.extract(hdr.window);  \
     packet.extract(hdr.carried); \
     packet.extract(hdr.report);
 #define READ_PORTS                                      \
@@ -31,15 +33,15 @@
 // "counter load allocated to more than 1 registers".
 #define COUNT_BLOCKS(N, NEXT)                                                              \
     state by_blocks##N {                                                                   \
-        transition select(hdr.step.aim[15:8]) { N &&& N: add_blocks##N; default: NEXT; }   \
+        transition select(hdr.window.aim[15:8]) { N &&& N: add_blocks##N; default: NEXT; } \
     }                                                                                      \
     state add_blocks##N { blocks.increment(N); transition NEXT; }
 
 // A byte at a time, so that the parser never runs past the payload, and a lane with no byte rests.
-#define READ_BYTE(N, COUNT)                                                      \
-    state byte##N {                                                              \
-        packet.extract(hdr.byte##N);                                             \
-        transition select(hdr.step.left) { COUNT: accept; default: byte##COUNT; } \
+#define READ_BYTE(N, COUNT)                                                         \
+    state byte##N {                                                                 \
+        packet.extract(hdr.byte##N);                                                \
+        transition select(hdr.window.left) { COUNT: accept; default: byte##COUNT; } \
     }
 
 parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
@@ -56,7 +58,7 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
     }
 
     state looping {
-        transition select(packet.lookahead<bit<16>>()[7:0]) {  // step_t.phase
+        transition select(packet.lookahead<bit<16>>()[7:0]) {  // window_t.phase
             PHASE_DEEP &&& PHASE_DEEP: deep;
             default: shallow;
         }
@@ -80,12 +82,12 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
     COUNT_BLOCKS(1, by_words)
 
     state by_words {
-        transition select(hdr.step.aim[7:0]) { SEVEN(CASE_WORDS) default: by_bytes; }
+        transition select(hdr.window.aim[7:0]) { SEVEN(CASE_WORDS) default: by_bytes; }
     }
     SEVEN(SKIP_WORDS)
 
     state by_bytes {
-        transition select(hdr.step.aim[7:0]) { SEVEN(CASE_BYTES) default: by_blocks; }
+        transition select(hdr.window.aim[7:0]) { SEVEN(CASE_BYTES) default: by_blocks; }
     }
     SEVEN(SKIP_BYTES)
 
@@ -103,7 +105,7 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
     }
 
     state by_key {
-        transition select(hdr.step.aim[7:0]) {
+        transition select(hdr.window.aim[7:0]) {
             AIM_LONG_KEY &&& AIM_LONG_KEY: long_key;
             default: before;
         }
@@ -116,7 +118,7 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
 
     state before {
         packet.extract(hdr.before);
-        transition select(hdr.step.left) { 0: accept; default: byte0; }
+        transition select(hdr.window.left) { 0: accept; default: byte0; }
     }
     READ_BYTE(0, 1) READ_BYTE(1, 2) READ_BYTE(2, 3) READ_BYTE(3, 4) READ_BYTE(4, 5)
     READ_BYTE(5, 6) READ_BYTE(6, 7) READ_BYTE(7, 8) READ_BYTE(8, 9) READ_BYTE(9, 10)
@@ -142,19 +144,40 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
 
     state ethernet {
         packet.extract(hdr.ethernet);
-        transition select(hdr.ethernet.ether_type) { NETWORKS TAGS(outer_vlan) default: accept; }
+        transition select(hdr.ethernet.ether_type) { NETWORKS TAGS(outer_vlan) default: tunnel; }
     }
 
     state outer_vlan {
         meta.outer.outer_vlan = packet.lookahead<bit<16>>();
         packet.extract(hdr.outer_vlan);
-        transition select(hdr.outer_vlan.ether_type) { NETWORKS TAGS(inner_vlan) default: accept; }
+        transition select(hdr.outer_vlan.ether_type) { NETWORKS TAGS(inner_vlan) default: tunnel; }
     }
 
     state inner_vlan {
         meta.outer.inner_vlan = packet.lookahead<bit<16>>();
         packet.extract(hdr.inner_vlan);
-        transition select(hdr.inner_vlan.ether_type) { NETWORKS TAGS(tunnel) default: accept; }
+        transition select(hdr.inner_vlan.ether_type) { NETWORKS default: tunnel; }
+    }
+
+    // Spanning tree has an LLC address of its own, or in Cisco's form a SNAP protocol.
+    state llc {
+        transition select(packet.lookahead<bit<16>>()) {
+            0x4242: link_control;
+            0xAAAA: snap;
+            default: tunnel;
+        }
+    }
+
+    state snap {
+        transition select(packet.lookahead<bit<64>>()[15:0]) {
+            0x010B: link_control;
+            default: tunnel;
+        }
+    }
+
+    state link_control {
+        meta.parsed.link_control = 1;
+        transition accept;
     }
 
     state ipv4 {
@@ -190,6 +213,11 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
 
     state later_ipv4_fragment {
         meta.parsed.fragment = 1;
+        transition later_fragment;
+    }
+
+    state later_fragment {
+        meta.outer.traits = LATER_FRAGMENT;
         transition accept;
     }
 
@@ -231,7 +259,7 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
         meta.parsed.fragment = 1;
         transition select(hdr.extension.fragment_offset) {
             0: after_extension;
-            default: accept;
+            default: later_fragment;
         }
     }
 
@@ -263,6 +291,10 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
             (_, UDP_GENEVE): tunnel;
             (_, UDP_TEREDO): tunnel;
             (UDP_TEREDO, _): tunnel;
+            (_, UDP_GTP_U): tunnel;
+            (UDP_GTP_U, _): tunnel;
+            (_, UDP_TZSP): tunnel;
+            (UDP_TZSP, _): tunnel;
             default: accept;
         }
     }
@@ -295,6 +327,7 @@ parser Parse(packet_in packet, out headers_t hdr, out metadata_t meta,
 
     state malformed {
         meta.parsed.malformed = 1;
+        meta.outer.traits = UNREADABLE;
         transition accept;
     }
 }

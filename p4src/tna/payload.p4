@@ -11,17 +11,17 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
     bit<16> udp_error = 0;
 
     @hidden action after_ipv4(bit<16> bytes, bit<16> negative) {
-        hdr.step.start = bytes;
+        hdr.window.start = bytes;
         hdr.carried.sent_length = hdr.ipv4.length + negative;
         hdr.carried.protocol = hdr.ipv4.protocol;
     }
     @hidden action after_ipv6() {
-        hdr.step.start = 40;
+        hdr.window.start = 40;
         hdr.carried.sent_length = hdr.ipv6.payload_length;
         hdr.carried.protocol = hdr.ipv6.next_header;
     }
     @hidden action after_extension() {
-        hdr.step.start = 48;
+        hdr.window.start = 48;
         hdr.carried.sent_length = hdr.ipv6.payload_length - 8;
         hdr.carried.protocol = hdr.extension.next_header;
     }
@@ -41,7 +41,7 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
     }
 
     @hidden action after_transport(bit<16> bytes, bit<16> negative) {
-        hdr.step.start = hdr.step.start + bytes;
+        hdr.window.start = hdr.window.start + bytes;
         hdr.carried.sent_length = hdr.carried.sent_length + negative;
     }
     @hidden action after_tcp(bit<16> bytes, bit<16> negative) {
@@ -50,7 +50,7 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
     }
     @hidden action after_udp() {
         udp_error = hdr.udp.length ^ hdr.carried.sent_length;
-        hdr.step.start = hdr.step.start + 8;
+        hdr.window.start = hdr.window.start + 8;
         hdr.carried.sent_length = hdr.carried.sent_length - 8;
     }
     @hidden table transport_length {
@@ -71,7 +71,7 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
         const default_action = NoAction;
     }
 
-    @hidden action after_link(bit<16> bytes) { hdr.step.start = hdr.step.start + bytes; }
+    @hidden action after_link(bit<16> bytes) { hdr.window.start = hdr.window.start + bytes; }
     @hidden table link_length {
         key = {
             hdr.from_host.isValid()  : exact;
@@ -90,16 +90,20 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
     }
 
     @hidden action broken(bit<8> reason) {
-        hdr.step.uncertain = reason;
+        hdr.window.uncertain = reason;
         hdr.carried.segment = 0;
     }
     @hidden action unsearchable(bit<8> reason) {
-        hdr.step.uncertain = reason;
+        hdr.window.uncertain = reason;
         hdr.carried.whole = 1;
     }
     @hidden action searchable(bit<8> reason) {
         unsearchable(reason);
         hdr.carried.length = hdr.carried.sent_length;
+    }
+    @hidden action tunnelled() {
+        searchable(UNCERTAIN_TUNNEL);
+        hdr.carried.host_decides = 1;
     }
     @hidden table searchability {
         key = {
@@ -111,7 +115,7 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
             udp_error               : ternary;
             hdr.carried.sent_length : ternary;
         }
-        actions = { searchable; unsearchable; broken; }
+        actions = { searchable; tunnelled; unsearchable; broken; }
         const entries = {
             (1, _, _, _, _, _, _): broken(UNCERTAIN_FRAGMENT);
             (_, 1, _, _, _, _, _): broken(UNCERTAIN_MALFORMED);
@@ -120,8 +124,8 @@ control FindPayload(inout headers_t hdr, inout metadata_t meta, in parsing_t par
             (_, _, _, _, 0, _, _): broken(0);
             (_, _, 0, _, _, 0, 0x0000 &&& 0xFC00): searchable(0);  // up to MAX_SEARCHED_PAYLOAD
             (_, _, 0, _, _, 0, 0x0400 &&& 0xFE00): searchable(0);
-            (_, _, 1, _, _, 0, 0x0000 &&& 0xFC00): searchable(UNCERTAIN_TUNNEL);
-            (_, _, 1, _, _, 0, 0x0400 &&& 0xFE00): searchable(UNCERTAIN_TUNNEL);
+            (_, _, 1, _, _, 0, 0x0000 &&& 0xFC00): tunnelled();
+            (_, _, 1, _, _, 0, 0x0400 &&& 0xFE00): tunnelled();
             (_, _, _, _, _, 0, 0x0000 &&& 0x8000): unsearchable(UNCERTAIN_OVERSIZE);
         }
         const default_action = broken(UNCERTAIN_MALFORMED);

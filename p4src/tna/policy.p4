@@ -55,7 +55,7 @@ control RunPolicy(inout headers_t hdr, inout metadata_t meta) {
         size = 2 * NUMBERS;
     }
 
-    action headers_match() { hdr.step.matched = 1; }
+    action headers_match() { hdr.window.matched = 1; }
     table header_tests {
         key = {
             BANK_KEY
@@ -93,22 +93,22 @@ control RunPolicy(inout headers_t hdr, inout metadata_t meta) {
 
     @hidden action cut_short() {
         chains_cut.count(hdr.carried.priority);
-        hdr.step.uncertain = UNCERTAIN_BUDGET;
+        hdr.window.uncertain = UNCERTAIN_BUDGET;
         hdr.carried.next_kind = NEXT_OUT;
     }
     @hidden action start_search() {
-        hdr.step.phase = PHASE_STEP;
-        hdr.step.done = 0;
-        hdr.step.end = 0;
+        hdr.window.phase = PHASE_WINDOW;
+        hdr.window.done = 0;
+        hdr.window.end = 0;
     }
     @hidden action end_pass() {
         branches.count(branch_cell.get({
-            hdr.carried.bank, hdr.carried.next_id[11:0], hdr.step.matched[0:0]
+            hdr.carried.bank, hdr.carried.next_id[11:0], hdr.window.matched[0:0]
         }));
         hdr.report.policy = hdr.carried.next_id;
         hdr.report.passes = hdr.report.passes + 1;
-        hdr.step.matched = 0;
-        hdr.step.phase = PHASE_PASS;
+        hdr.window.matched = 0;
+        hdr.window.phase = PHASE_PASS;
         meta.event = EVENT_PASSES;
     }
     @hidden action take_mismatch() {
@@ -126,7 +126,11 @@ control RunPolicy(inout headers_t hdr, inout metadata_t meta) {
         hdr.carried.content_matched = 1;
     }
     @hidden table outcomes {
-        key = { hdr.step.left : ternary; hdr.step.matched : ternary; hdr.step.phase : ternary; }
+        key = {
+            hdr.window.left    : ternary;
+            hdr.window.matched : ternary;
+            hdr.window.phase   : ternary;
+        }
         actions = { start_search; take_mismatch; take_match; take_content_match; }
         const entries = {
             (0, 0, _): take_mismatch();
@@ -139,8 +143,8 @@ control RunPolicy(inout headers_t hdr, inout metadata_t meta) {
     apply {
         pass_budget.apply();
         // A full loop takes no new chain, so that it can finish those that it has.
-        if (hdr.step.phase == PHASE_PASS &&
-            (spare_passes == 0 || (hdr.step.congested == 1 && hdr.report.passes == 0))) {
+        if (hdr.window.phase == PHASE_PASS &&
+            (spare_passes == 0 || (hdr.window.congested == 1 && hdr.report.passes == 0))) {
             cut_short();
         } else {
             switch (policy_memory.apply().action_run) {
@@ -149,17 +153,17 @@ control RunPolicy(inout headers_t hdr, inout metadata_t meta) {
                     count_packet();
                     subtract_count();
                     if (to_go == 0) {
-                        hdr.step.matched = 1;
+                        hdr.window.matched = 1;
                     }
                 }
                 search_payload: {
-                    if (hdr.step.phase == PHASE_PASS) {
+                    if (hdr.window.phase == PHASE_PASS) {
                         if (in_instant != 0) {
-                            hdr.step.matched = 1;
+                            hdr.window.matched = 1;
                         } else if (in_deep != 0) {
-                            hdr.step.left = hdr.carried.length;
+                            hdr.window.left = hdr.carried.length;
                         } else if (in_shallow != 0) {
-                            hdr.step.left = shallow_limit;
+                            hdr.window.left = shallow_limit;
                         }
                     }
                 }

@@ -1,4 +1,4 @@
-// One step of a payload search: STEP_BYTES positions at once, each with a table of its own.
+// One window of a payload search: WINDOW_BYTES positions at once, each with a table of its own.
 //
 // A lane's key is the LANE_KEY_BYTES that *end* at its position, newest first. An entry ignores
 // the bytes before its pattern and, for `nocase`, bit 5 of each letter. For a longer pattern it
@@ -20,27 +20,27 @@
 #define B7 hdr.before.newer[7:0]
 #define B(N) hdr.byte##N.value
 
-#define LANE(N, SET, K8, K7, K6, K5, K4, K3, K2, K1)                                        \
-    control Lane##N(inout headers_t hdr, inout unmet_t unmet) {                             \
-        action found(classes_t classes) { unmet.set##SET = unmet.set##SET & ~classes; }     \
-        action candidate(classes_t classes) {                                               \
-            unmet.set##SET = unmet.set##SET & ~classes;                                     \
-            hdr.step.candidates##SET = hdr.step.candidates##SET | 1 << N % 3;               \
-        }                                                                                   \
-        table patterns {                                                                    \
-            key = {                                                                         \
-                SEARCH_KEY                                                                  \
-                B(N) : ternary @name("byte0"); K1 : ternary @name("byte1");                 \
-                K2 : ternary @name("byte2"); K3 : ternary @name("byte3");                   \
-                K4 : ternary @name("byte4"); K5 : ternary @name("byte5");                   \
-                K6 : ternary @name("byte6"); K7 : ternary @name("byte7");                   \
-                K8 : ternary @name("byte8");                                                \
-            }                                                                               \
-            actions = { found; candidate; @defaultonly NoAction; }                          \
-            const default_action = NoAction;                                                \
-            size = PATTERN_ROWS;                                                            \
-        }                                                                                   \
-        apply { if (hdr.byte##N.isValid()) { patterns.apply(); } }                          \
+#define LANE(N, SET, K8, K7, K6, K5, K4, K3, K2, K1)                                    \
+    control Lane##N(inout headers_t hdr, inout unmet_t unmet) {                         \
+        action found(classes_t classes) { unmet.set##SET = unmet.set##SET & ~classes; } \
+        action candidate(classes_t classes) {                                           \
+            unmet.set##SET = unmet.set##SET & ~classes;                                 \
+            hdr.window.candidates##SET = hdr.window.candidates##SET | 1 << N % 3;       \
+        }                                                                               \
+        table patterns {                                                                \
+            key = {                                                                     \
+                SEARCH_KEY                                                              \
+                B(N) : ternary @name("byte0"); K1 : ternary @name("byte1");             \
+                K2 : ternary @name("byte2"); K3 : ternary @name("byte3");               \
+                K4 : ternary @name("byte4"); K5 : ternary @name("byte5");               \
+                K6 : ternary @name("byte6"); K7 : ternary @name("byte7");               \
+                K8 : ternary @name("byte8");                                            \
+            }                                                                           \
+            actions = { found; candidate; @defaultonly NoAction; }                      \
+            const default_action = NoAction;                                            \
+            size = PATTERN_ROWS;                                                        \
+        }                                                                               \
+        apply { if (hdr.byte##N.isValid()) { patterns.apply(); } }                      \
     }
 
 struct unmet_t { classes_t set0; classes_t set1; classes_t set2; classes_t set3; }
@@ -61,7 +61,7 @@ LANE(11, 3, B(3), B(4), B(5), B(6), B(7), B(8), B(9), B(10))
 #define DECLARE_LANE(N) Lane##N() lane##N;
 #define APPLY_LANE(N) lane##N.apply(hdr, unmet);
 
-control SearchStep(inout headers_t hdr) {
+control SearchWindow(inout headers_t hdr) {
     unmet_t unmet;
     EACH_LANE(DECLARE_LANE)
 
@@ -72,25 +72,25 @@ control SearchStep(inout headers_t hdr) {
     }
     @hidden action start_with_history() {
         start();
-        hdr.before.older = hdr.step.older;
-        hdr.before.newer = hdr.step.newer;
+        hdr.before.older = hdr.window.older;
+        hdr.before.newer = hdr.window.newer;
     }
 
     apply {
-        if (hdr.step.done == 0) {
+        if (hdr.window.done == 0) {
             start_with_history();
         } else {
             start();
         }
         EACH_LANE(APPLY_LANE)
         if (unmet.set0 != hdr.carried.classes) {
-            hdr.step.matched = 1;
+            hdr.window.matched = 1;
         } else if (unmet.set1 != hdr.carried.classes) {
-            hdr.step.matched = 1;
+            hdr.window.matched = 1;
         } else if (unmet.set2 != hdr.carried.classes) {
-            hdr.step.matched = 1;
+            hdr.window.matched = 1;
         } else if (unmet.set3 != hdr.carried.classes) {
-            hdr.step.matched = 1;
+            hdr.window.matched = 1;
         }
     }
 }
@@ -107,10 +107,10 @@ control Verify(inout headers_t hdr) {
     // Near the payload's start the key begins in the headers.
     @hidden action keep_real(bit<KEY_BITS> mask) {
         hdr.long_key.bytes = hdr.long_key.bytes & mask;
-        cut_off = hdr.step.history_length;
+        cut_off = hdr.window.history_length;
     }
     @hidden table real_bytes {
-        key = { hdr.step.end : exact; }
+        key = { hdr.window.end : exact; }
         actions = { keep_real; NoAction; }
         const entries = { SEVEN(ENTRIES_REAL) }
         const default_action = NoAction;
@@ -128,9 +128,9 @@ control Verify(inout headers_t hdr) {
         real_bytes.apply();
         long_patterns.apply();
         if (met != 0) {
-            hdr.step.matched = 1;
+            hdr.window.matched = 1;
         } else if (cut_off != 0) {
-            hdr.step.uncertain = UNCERTAIN_HISTORY;  // the pattern may begin in earlier segments
+            hdr.window.uncertain = UNCERTAIN_HISTORY;  // the pattern may begin in earlier segments
         }
     }
 }

@@ -71,7 +71,7 @@ control FollowSegment(inout headers_t hdr) {
             stored = end;
         }
     };
-    RegisterAction<bit<32>, bit<16>, bit<32>>(side_next) step_next = {
+    RegisterAction<bit<32>, bit<16>, bit<32>>(side_next) advance_next = {
         void apply(inout bit<32> stored, out bit<32> before) {
             before = stored;
             if (stored == hdr.carried.sequence) { stored = end; }
@@ -84,7 +84,7 @@ control FollowSegment(inout headers_t hdr) {
         }
     };
     @hidden action start_here() { next = set_next.execute(side); }
-    @hidden action only_in_order() { next = step_next.execute(side); }
+    @hidden action only_in_order() { next = advance_next.execute(side); }
     @hidden action also_past_gaps() { next = leap_next.execute(side); }
     @hidden table move_next {
         key = {
@@ -127,10 +127,10 @@ control FollowSegment(inout headers_t hdr) {
     @hidden action begin_again(bit<8> reason) {
         fill_from_break.execute(side);
         filled = 0;
-        hdr.step.uncertain = reason;
+        hdr.window.uncertain = reason;
     }
     @hidden action extend() { filled = fill_further.execute(side); }
-    @hidden action ignore(bit<8> reason) { hdr.step.uncertain = reason; }
+    @hidden action ignore(bit<8> reason) { hdr.window.uncertain = reason; }
     @hidden table continuity {
         key = {
             hdr.carried.syn            : ternary;
@@ -179,7 +179,7 @@ control FollowSegment(inout headers_t hdr) {
     RING_WORD(older)
     RING_WORD(newer)
 
-    TURNS(turn_back, hdr.step, hdr.before)
+    TURNS(turn_back, hdr.window, hdr.before)
     @hidden table out_of_ring {
         key = { hdr.carried.sequence[2:0] : exact; }
         actions = { EIGHT(LIST_BACK) }
@@ -190,13 +190,13 @@ control FollowSegment(inout headers_t hdr) {
     }
 
     @hidden action trim(bit<8> length, bit<32> older, bit<32> newer) {
-        hdr.step.history_length = length;
-        hdr.step.older = hdr.step.older & older;
-        hdr.step.newer = hdr.step.newer & newer;
+        hdr.window.history_length = length;
+        hdr.window.older = hdr.window.older & older;
+        hdr.window.newer = hdr.window.newer & newer;
     }
     @hidden action trim_broken(bit<8> length, bit<32> older, bit<32> newer) {
         trim(length, older, newer);
-        hdr.step.uncertain = UNCERTAIN_HISTORY;
+        hdr.window.uncertain = UNCERTAIN_HISTORY;
     }
     @hidden table short_histories {
         key = { filled : exact; }

@@ -6,12 +6,12 @@
 control ReadSettings(inout headers_t hdr, in arrival_t arrival) {
     // It also makes the loop's headers, which saves a stage.
     action activate(bit<1> bank, bit<32> epoch) {
-        hdr.step = { WAY_AROUND, PHASE_TRACK, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
+        hdr.window = { WAY_AROUND, PHASE_TRACK, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
         hdr.carried = {
             TICKS(arrival.ingress_mac_tstamp), epoch, EVERY_PACKET, 0,
             0, 0, 0, 0, 0, 0, 0, 0,
-            OP_LIVE, NEXT_OUT, 0, 1, VERDICT_NONE, 0, STANCE_UNKNOWN, 0, LIFETIME_OTHER,
-            bank, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
+            OP_LIVE, NEXT_OUT, 0, 1, VERDICT_NONE, 0, FLOW_STATE_UNKNOWN, 0, LIFETIME_OTHER,
+            bank, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
         };
         hdr.report = { OP_PACKET, 0, 0, 0, 0, 0, 0, 0, 0, HOST_ETHER_TYPE, 0, 0, 0, 0, 0, 0 };
     }

@@ -7,7 +7,7 @@
 #define BARRIER_TRIPS 65535
 
 // Search
-#define STEP_BYTES 12
+#define WINDOW_BYTES 12
 #define LANE_KEY_BYTES 9
 #define LONG_KEY_BYTES 28
 #define MAX_SEARCHED_PAYLOAD 1535  // the parser visits at most 128 states
@@ -20,6 +20,8 @@
 #define HAS_PORTS 1
 #define HIGH_SOURCE 2
 #define HIGH_DESTINATION 4
+#define LATER_FRAGMENT 8
+#define UNREADABLE 16
 
 // Time counts in ticks of 2^16 ns.
 #define TICK_BITS 16

@@ -22,25 +22,28 @@ control Judge(inout headers_t hdr, inout metadata_t meta) {
             hdr.carried.content_matched : ternary;
             hdr.carried.segment         : ternary;
             hdr.carried.announced       : ternary;
+            hdr.carried.host_decides    : ternary;
         }
         actions = { conclude; conclude_for_long; unshunt; name_plugin; NoAction; }
         const entries = {
-            (OP_SHUNT, _, _, _, _, _): conclude_for_long(VERDICT_SHUNTED, 0, 0);
-            (OP_DROP_FLOW, _, _, _, _, _): conclude_for_long(VERDICT_DROPPED, 0, 0);
+            (OP_SHUNT, _, _, _, _, _, _): conclude_for_long(VERDICT_SHUNTED, 0, 0);
+            (OP_DROP_FLOW, _, _, _, _, _, _): conclude_for_long(VERDICT_DROPPED, 0, 0);
             // A dropped flow outlives its FIN, RST or SYN: each could be forged to clear it.
-            (_, VERDICT_DROPPED, _, _, _, _): conclude_for_long(VERDICT_DROPPED, 0, 0);
-            (OP_UNSHUNT, _, _, _, _, _): unshunt();
+            (_, VERDICT_DROPPED, _, _, _, _, _): conclude_for_long(VERDICT_DROPPED, 0, 0);
+            (OP_UNSHUNT, _, _, _, _, _, _): unshunt();
+            (_, _, NEXT_DROP, _, _, _, 1): conclude(VERDICT_NONE, DROPPED_POLICY, 0, 0);
+            (_, _, NEXT_DROP_SIGNATURE, 1, _, _, 1): conclude(VERDICT_WATCHED, 0, 0, FLAG_FLAGGED);
             // Its bytes are in the history now, so the retransmission would not match again.
-            (_, _, NEXT_DROP, 1, 1, _): conclude_for_long(VERDICT_DROPPED, DROPPED_POLICY, 0);
-            (_, _, NEXT_DROP_SIGNATURE, 1, 1, _):
+            (_, _, NEXT_DROP, 1, 1, _, _): conclude_for_long(VERDICT_DROPPED, DROPPED_POLICY, 0);
+            (_, _, NEXT_DROP_SIGNATURE, 1, 1, _, _):
                 conclude_for_long(VERDICT_DROPPED, DROPPED_SIGNATURE, FLAG_FLAGGED);
-            (_, _, NEXT_DROP, _, _, _): conclude(VERDICT_NONE, DROPPED_POLICY, 0, 0);
-            (_, _, NEXT_DROP_SIGNATURE, _, _, _):
+            (_, _, NEXT_DROP, _, _, _, _): conclude(VERDICT_NONE, DROPPED_POLICY, 0, 0);
+            (_, _, NEXT_DROP_SIGNATURE, _, _, _, _):
                 conclude(VERDICT_WATCHED, DROPPED_SIGNATURE, 0, FLAG_FLAGGED);
-            (_, _, NEXT_DENY, _, _, _): conclude(VERDICT_NONE, DROPPED_ACL, 0, 0);
-            (_, _, NEXT_FLAG, _, _, _): conclude(VERDICT_WATCHED, 0, 0, FLAG_FLAGGED);
-            (_, _, NEXT_SHUNT, _, _, 0): conclude(VERDICT_SHUNTED, 0, SHED_SHUNT, 0);
-            (_, _, NEXT_PLUGIN, _, _, _): name_plugin();
+            (_, _, NEXT_DENY, _, _, _, _): conclude(VERDICT_NONE, DROPPED_ACL, 0, 0);
+            (_, _, NEXT_FLAG, _, _, _, _): conclude(VERDICT_WATCHED, 0, 0, FLAG_FLAGGED);
+            (_, _, NEXT_SHUNT, _, _, 0, _): conclude(VERDICT_SHUNTED, 0, SHED_SHUNT, 0);
+            (_, _, NEXT_PLUGIN, _, _, _, _): name_plugin();
         }
         const default_action = NoAction;
     }
@@ -51,9 +54,9 @@ control Judge(inout headers_t hdr, inout metadata_t meta) {
         hdr.report.dropped = DROPPED_UNCERTAIN;
         hdr.report.shed = 0;
     }
-    @hidden table by_doubt {
+    @hidden table by_uncertainty {
         key = {
-            hdr.step.uncertain         : ternary;
+            hdr.window.uncertain       : ternary;
             hdr.carried.drop_uncertain : ternary;
             hdr.report.dropped         : ternary;
         }
@@ -70,7 +73,7 @@ control Judge(inout headers_t hdr, inout metadata_t meta) {
 
     apply {
         by_outcome.apply();
-        by_doubt.apply();
+        by_uncertainty.apply();
     }
 }
 
@@ -98,8 +101,8 @@ control Decide(inout headers_t hdr, inout metadata_t meta, in bit<8> chosen) {
         size = 2 * SERVICES;
     }
 
-    @hidden action doubt() {
-        hdr.report.uncertain = hdr.step.uncertain;
+    @hidden action mark_uncertain() {
+        hdr.report.uncertain = hdr.window.uncertain;
         suspect = 1;
     }
     @hidden action lose_track() {
@@ -108,7 +111,7 @@ control Decide(inout headers_t hdr, inout metadata_t meta, in bit<8> chosen) {
     }
     @hidden table suspicions {
         key = {
-            hdr.step.uncertain[3:0]    : ternary;
+            hdr.window.uncertain[3:0]  : ternary;
             hdr.report.flags[0:0]      : ternary;  // FLAG_FLAGGED
             hdr.carried.verdict[1:0]   : ternary;
             hdr.carried.signatures     : ternary;
@@ -117,16 +120,16 @@ control Decide(inout headers_t hdr, inout metadata_t meta, in bit<8> chosen) {
             hdr.carried.next_kind[2:0] : ternary;
             hdr.carried.length         : ternary;
         }
-        actions = { doubt; lose_track; NoAction; }
+        actions = { mark_uncertain; lose_track; NoAction; }
         const entries = {
-            (0, 1, _, _, _, _, _, _): doubt();
-            (0, _, VERDICT_WATCHED, _, _, _, _, _): doubt();
+            (0, 1, _, _, _, _, _, _): mark_uncertain();
+            (0, _, VERDICT_WATCHED, _, _, _, _, _): mark_uncertain();
             (0, _, _, _, _, _, _, 0): NoAction();
             // A flow with no entry cannot be watched, so a core that waits for flags gets it all.
             (0, _, _, 1, 0, 0, NEXT_OUT, _): lose_track();
             (0, _, _, _, _, _, _, _): NoAction();
         }
-        const default_action = doubt;
+        const default_action = mark_uncertain;
     }
 
     @hidden action deliver(bit<8> event, bit<8> flags, bit<1> to_core, bit<1> to_wire,
@@ -209,7 +212,7 @@ control EndLoop(inout headers_t hdr, inout metadata_t meta) {
         meta.way_out.answers = 1;
         meta.way_out.port = hdr.carried.port;
         hdr.report.uncertain = reason;
-        hdr.step.way = WAY_ANSWER;
+        hdr.window.way = WAY_ANSWER;
     }
     @hidden action wait() { hdr.carried.waits = hdr.carried.waits - 1; }
     // A barrier goes round more often than any packet that came before it can.

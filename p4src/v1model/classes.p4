@@ -12,13 +12,13 @@
 
 control FindClasses(inout metadata_t meta) {
     bit<9> kind;  // a segment's flags plus 256, or any other packet's protocol
-    bit<3> stance;
+    bit<3> flow_state;
 
     @name(".allow") action allow(classes_t classes) {
         meta.carried.classes = meta.carried.classes & classes;
     }
     CLASS_TABLE(kind_classes, kind : exact @name("value");, 1024)
-    CLASS_TABLE(stance_classes, stance : exact @name("value");, 16)
+    CLASS_TABLE(flow_state_classes, flow_state : exact @name("value");, 16)
     CLASS_TABLE(source_classes, ADDRESS_KEY(meta.outer.source), ADDRESS_CLASS_SIZE)
     CLASS_TABLE(destination_classes, ADDRESS_KEY(meta.outer.destination), ADDRESS_CLASS_SIZE)
     CLASS_TABLE(source_port_classes, meta.outer.source_port : range @name("value");,
@@ -29,20 +29,20 @@ control FindClasses(inout metadata_t meta) {
 
     apply {
         kind = (bit<9>)meta.outer.protocol;
-        stance = STANCE_UNKNOWN;
+        flow_state = FLOW_STATE_UNKNOWN;
         if (meta.parsed.whole_tcp == 1) {
             kind = 1w1 ++ meta.outer.tcp_flags;
             // One end alone can forge half a handshake, so that must not narrow the search.
             if (meta.flow.handshake == HANDSHAKE_DONE && meta.parsed.whole_handshake == 1) {
-                stance = STANCE_OPEN_TO_CLIENT | (bit<3>)meta.flow.to_server;
+                flow_state = FLOW_STATE_OPEN_TO_CLIENT | (bit<3>)meta.flow.to_server;
             } else if (meta.flow.handshake == HANDSHAKE_SYN || meta.parsed.whole_handshake == 1) {
-                stance = STANCE_OPENING_TO_CLIENT | (bit<3>)meta.flow.to_server;
+                flow_state = FLOW_STATE_OPENING_TO_CLIENT | (bit<3>)meta.flow.to_server;
             }
         }
 
         meta.carried.classes = ~(classes_t)0;
         kind_classes.apply();
-        stance_classes.apply();
+        flow_state_classes.apply();
         source_classes.apply();
         destination_classes.apply();
         if (meta.outer.has_ports == 1) {

@@ -5,19 +5,12 @@ error { BadHeader }
 #define MAX_LINK_HEADERS 12  // VLAN tags and MPLS labels together
 #define MAX_EXTENSIONS 8
 
-#define ETHER_ARP 0x0806
-#define ETHER_SLOW_PROTOCOLS 0x8809  // LACP's
-#define ETHER_EAPOL 0x888E
-#define ETHER_LLDP 0x88CC
 #define LONGEST_LLC_FRAME 1500
 #define LLC_SPANNING_TREE 0x424203
 #define LLC_SNAP 0xAAAA03
 #define SNAP_PER_VLAN_SPANNING_TREE 0xAAAA0300000C010B
 #define PPP_IPV4 0x21
 #define PPP_IPV6 0x57
-
-// Only the TNA parser names these, and p4c takes an unused constant for an error.
-@noWarn("unused") const bit<64> TNA_ONLY = ETHER_NSH ++ UDP_TEREDO ++ UDP_VXLAN ++ UDP_GENEVE;
 
 parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
              inout standard_metadata_t std) {

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mobius import DROP, OUT, SHUNT, Patterns, Policy
+from mobius import DROP, OUT, SHUNT, MobiusError, Patterns, Policy
 from mobius.compiler.deployment import prepare
 from mobius.compiler.program import compile_policy
 from mobius.compiler.signatures import Where
@@ -79,6 +79,11 @@ def test_tunnel_ports_are_the_rule_sets(switch):
     ports = 1, 2, 2152, 3544, 4789, 6081, 8472, 37008
     assert [port for port in ports if is_tunnel(9, port)] == [1, 2, 2152, 8472, 37008]
     assert [port for port in ports if is_tunnel(port, 9)] == [2, 2152, 37008]
+
+
+def test_more_tunnel_ports_than_the_switch_holds_are_refused(switch):
+    with pytest.raises(MobiusError, match="the switch holds 1,024"):
+        install_with(switch, Policy(), vxlan_ports=tuple(range(1, 1025)))
 
 
 def shunt(switch, protocol, source, destination, shunted=True):

@@ -3,13 +3,17 @@
 import pytest
 
 from mobius import DROP, OUT, SHUNT, Match, NthPacket, Patterns, Policy, ToPlugin
-from mobius.compiler.program import budget_entry
+from mobius.compiler.program import budget_entry, compile_policy
 from mobius.compiler.tna import trips
+from mobius.errors import MobiusError
 from mobius.pipeline import constants as c
 from mobius.pipeline import tna_constants as tna
+from mobius.policy.model import Definition
+from mobius.rules.traffic import TrafficSettings
 from mobius.runtime.frames import from_host
 from support.host_traffic import SERVER, Talk, ethernet, ip
 from support.policies import chain, dropping, example, udp, with_rules
+from tofino.bench import PROFILE
 
 MIRROR = {"services": {"all": {"cores": [256]}}}
 
@@ -21,7 +25,7 @@ def pattern(length):
 def test_every_length_is_found_at_every_offset_and_a_near_miss_is_not(bench):
     lengths = (1, 2, 8, 9, 10, 17, 27, 28)
     bench.install(dropping(map(pattern, lengths)))
-    cases = [(length, offset) for length in lengths for offset in range(tna.STEP_BYTES + 1)]
+    cases = [(length, offset) for length in lengths for offset in range(tna.WINDOW_BYTES + 1)]
     hits = [udp(b"." * offset + pattern(n) + b"." * (offset % 3)) for n, offset in cases]
     misses = [udp(b"." * offset + pattern(n)[1:] + b".") for n, offset in cases]
     assert bench.run(hits + misses).frames == {2: misses}
@@ -110,6 +114,12 @@ def test_what_the_acl_decides_is_not_recirculated(bench):
     denied = [udp(b"", destination=(SERVER[0], port)) for port in (1000, 1999)]
     assert (bench.run([*denied, shunted]).frames, bench.chip.trips) == ({2: [shunted]}, 0)
     assert [count.packets for count in bench.controller.rule_hits()] == [0, 2, 1, 0]
+
+
+@pytest.mark.parametrize("ports", [{"vxlan_ports": (4789, 8472)}, {"teredo_ports": (8472,)}])
+def test_a_tunnel_port_that_the_parser_does_not_know_is_refused(ports):
+    with pytest.raises(MobiusError, match="and not on 8472"):
+        compile_policy(Definition(), profile=PROFILE, traffic=TrafficSettings(**ports))
 
 
 def test_each_policy_counts_its_own_packets_and_branches(bench):

@@ -90,6 +90,16 @@ def test_a_forged_reset_and_syn_do_not_wipe_the_history_unnoticed(flagging):
     assert flagging.run([talk.up(3, flags=SYN), talk.up(4, b"ature")]).reasons == [None, "history"]
 
 
+@pytest.mark.parametrize("flags", [0, RST | ACK])
+def test_text_that_no_receiver_accepts_neither_continues_nor_drops_a_flow(bench, flags):
+    bench.install(dropping([SIGNATURE]))
+    talk = Talk()
+    frames = [talk.up(0, b"sign"), talk.up(4, b"ature", flags), talk.up(4, SIGNATURE, flags)]
+    assert after_handshake(bench, talk, frames).frames[2] == frames[:2]
+    bench.run([talk.up(4, b"ature")])
+    assert bench.dropped == {"policy": 2}
+
+
 def test_a_dropped_flow_stays_dropped_even_for_packets_already_in_the_loop(bench):
     bench.install(dropping([SIGNATURE]))
     talk = Talk()

@@ -98,7 +98,7 @@ class Classes:
 
     def entries(self) -> Iterator[Entry]:
         yield from self._kind_entries()
-        yield from self._stance_entries()
+        yield from self._flow_state_entries()
         for table, name in (("source", "sources"), ("destination", "destinations")):
             for ipv6, family, width in ((0, "v4", 32), (1, "v6", 128)):
                 spans = _spans(self._masks(getattr(getattr(s, name), family) for s in self.scopes))
@@ -135,22 +135,22 @@ class Classes:
             if mask:
                 yield entry("kind_classes", {"value": kind}, "allow", classes=mask)
 
-    def _stance_entries(self) -> Iterator[Entry]:
-        stances = {
-            constants.STANCE_UNKNOWN: (None, False),
-            constants.STANCE_OPENING_TO_CLIENT: (False, False),
-            constants.STANCE_OPENING_TO_SERVER: (True, False),
-            constants.STANCE_OPEN_TO_CLIENT: (False, True),
-            constants.STANCE_OPEN_TO_SERVER: (True, True),
+    def _flow_state_entries(self) -> Iterator[Entry]:
+        flow_states = {
+            constants.FLOW_STATE_UNKNOWN: (None, False),
+            constants.FLOW_STATE_OPENING_TO_CLIENT: (False, False),
+            constants.FLOW_STATE_OPENING_TO_SERVER: (True, False),
+            constants.FLOW_STATE_OPEN_TO_CLIENT: (False, True),
+            constants.FLOW_STATE_OPEN_TO_SERVER: (True, True),
         }
-        for stance, (to_server, is_open) in stances.items():
+        for flow_state, (to_server, is_open) in flow_states.items():
             mask = 0
             for index, scope in enumerate(self.scopes):
                 certain = scope.to_server in (None, to_server) and scope.established <= is_open
                 # The host may call a connection open, or turn it round, before the switch does.
                 possible = not is_open or scope.to_server in (None, to_server)
                 mask |= (certain if self.exact >> index & 1 else possible) << index
-            yield entry("stance_classes", {"value": stance}, "allow", classes=mask)
+            yield entry("flow_state_classes", {"value": flow_state}, "allow", classes=mask)
 
 
 def address_lists(scopes: Iterable[Scope]) -> list[list[Scope]]:

@@ -35,7 +35,6 @@ V1MODEL = Profile(
         "policy_memory": constants.POLICY_IDS - 1,
         "header_tests": constants.HEADER_TEST_SIZE // 2,
         "static_routes": constants.STATIC_ROUTE_SIZE // 2,
-        "tunnel_destinations": constants.TUNNEL_PORT_SIZE // 2,
         "source_classes": constants.ADDRESS_CLASS_SIZE // 2,
         "destination_classes": constants.ADDRESS_CLASS_SIZE // 2,
         "source_port_classes": constants.RANGE_CLASS_SIZE // 2,
@@ -51,7 +50,7 @@ V1MODEL = Profile(
 
 TOFINO = Profile(
     name="tofino",
-    lanes=tna.STEP_BYTES,
+    lanes=tna.WINDOW_BYTES,
     key_bytes=tna.LONG_KEY_BYTES,
     class_bits=tna.CLASS_COUNT,
     passes=8,

@@ -11,7 +11,7 @@ from mobius.compiler.entries import LANES, Entry, entry, next_code
 from mobius.compiler.profile import V1MODEL, Profile
 from mobius.compiler.signatures import Placement, Signature, compile_signatures
 from mobius.compiler.steering import steering_entries
-from mobius.compiler.tna import fitting, limits, translation
+from mobius.compiler.tna import acl, fitting, limits, translation
 from mobius.compiler.tunnels import tunnel_entries
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
@@ -94,7 +94,10 @@ def compile_policy(
     longest = _check_chains(memory.passes, budget, definition.setting_locations.get("passes"))
     if profile.tna:
         limits.check_settings(definition, profile, longest)
+        limits.check_tunnels(traffic)
 
+    fragments = acl.fragment_entries if profile.tna else unreadable.fragment_entries
+    denies_fragments = unreadable.denies_fragments(definition)
     inspects = bool(groups or rules)
     tracks = bool(
         inspects
@@ -131,7 +134,7 @@ def compile_policy(
         *tunnel_entries(traffic),
         *classifier.entries,
         *unreadable.unreadable_entries(definition),
-        *unreadable.fragment_entries(definition, classifier.entries, names.out),
+        *(fragments(classifier.entries, names.out) if denies_fragments else ()),
         *signatures.entries,
         *memory.entries,
     ]

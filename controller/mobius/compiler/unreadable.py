@@ -28,12 +28,8 @@ def unreadable_entries(definition: Definition) -> Iterator[Entry]:
         yield entry("unreadable_frames", {}, "deny", rule=rule)
 
 
-def fragment_entries(
-    definition: Definition, classifier: Sequence[Entry], out: int
-) -> Iterator[Entry]:
+def fragment_entries(classifier: Sequence[Entry], out: int) -> Iterator[Entry]:
     """The classifier's tests that permit, without their ports."""
-    if not denies_fragments(definition):
-        return
     first: dict[tuple[str, Key, int], Entry] = {}
     for row in classifier:
         way, _, level = row.table.partition(".")

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mobius.compiler.entries import Entry, Key, entry
+from mobius.compiler.entries import Entry, Key, entry, next_code, pair
 from mobius.compiler.tna.masks import masked, port_keys
+from mobius.compiler.unreadable import inspected
 from mobius.errors import MobiusError
+from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
 from mobius.policy.match import EVERY_PORT, Condition
 from mobius.policy.model import AclRule
 
 TABLES = ("ipv4_acl", "ipv6_acl")
 NO_RULE_RANK = 1  # of the row for packets that match no rule
+_UNREADABLE_RANK = 1 << 16  # above every rule's
+_DENY = next_code(constants.NEXT_DENY)
 _HIGH_PORTS = tna.FIRST_HIGH_PORT, 65535
 
 
@@ -27,6 +31,28 @@ def flat_entries(
                 )
                 raise MobiusError(message, rule.location)
             yield entry(table, match, "answer", NO_RULE_RANK + len(rules) - index, **answer)
+
+
+def unreadable_entries(denial: Entry) -> Iterator[Entry]:
+    """Frames that look like the host's, and IP whose headers the parser gave up on."""
+    yield denial._replace(table="foreign_frames")
+    answer = dict(denial.arguments, next=_DENY, service=0, plugin=0, priority=0)
+    for table in TABLES:
+        match = {"port_traits": (tna.UNREADABLE, tna.UNREADABLE)}
+        yield entry(table, match, "answer", _UNREADABLE_RANK, **answer)
+
+
+def fragment_entries(rows: Sequence[Entry], out: int) -> Iterator[Entry]:
+    """Each row that permits by ports, once more for later fragments."""
+    first: dict[tuple[str, tuple[tuple[str, Key], ...]], Entry] = {}
+    for row in rows:
+        answer, keys = dict(row.arguments), dict(row.match)
+        if answer["next"] != _DENY and pair(row, "port_traits")[0] & tna.HAS_PORTS:
+            match = {name: keys[name] for name in ("source", "destination", "protocol")}
+            match["port_traits"] = tna.LATER_FRAGMENT, tna.LATER_FRAGMENT
+            made = entry(row.table, match, "answer", row.priority, **inspected(answer, out))
+            first.setdefault((made.table, made.match), made)
+    return iter(first.values())
 
 
 def _rows(condition: Condition) -> Iterator[tuple[str, dict[str, Key]]]:

@@ -22,7 +22,7 @@ def class_entries(tables: Mapping[str, Sequence[Entry]]) -> Iterator[Entry]:
             protocol, flags = (TCP, kind - _SEGMENT) if kind >= _SEGMENT else (kind, 0)
             match = {"protocol": protocol, "tcp_flags": flags}
             yield entry("kind_classes", match, "start_with", classes=_classes(row))
-    for row in tables["stance_classes"]:
+    for row in tables["flow_state_classes"]:
         yield _allow(row.table, dict(row.match)["value"], _classes(row))
     for end in ("source", "destination"):
         for ipv6, width in ((0, 32), (1, 128)):

@@ -5,14 +5,26 @@ from collections.abc import Iterator
 from mobius.compiler.profile import Profile
 from mobius.compiler.tna.translation import MOST_PASSES, ticks
 from mobius.errors import MobiusError
+from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
 from mobius.policy.model import Definition
 from mobius.policy.settings import Settings
+from mobius.rules.traffic import TrafficSettings
 
 
 def check_settings(definition: Definition, profile: Profile, longest_chain: int) -> None:
     for setting, problem in _problems(definition.settings, profile, longest_chain):
         raise MobiusError(problem, definition.setting_locations.get(setting))
+
+
+def check_tunnels(traffic: TrafficSettings) -> None:
+    for name, ports, fixed in (
+        ("VXLAN", traffic.vxlan_ports, constants.UDP_VXLAN),
+        ("Geneve", traffic.geneve_ports, constants.UDP_GENEVE),
+        ("Teredo", traffic.teredo_ports, constants.UDP_TEREDO),
+    ):
+        for port in sorted(set(ports) - {fixed}):
+            raise MobiusError(f"Tofino knows {name} only on port {fixed}, and not on {port}")
 
 
 def _problems(

@@ -13,11 +13,11 @@ from mobius.compiler.tna.steering import steering_entries
 from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
 
-_ALIKE = ("port_pairs", "static_routes", *acl.TABLES)
+_ALIKE = ("port_pairs", "static_routes", *acl.TABLES, "unreadable_frames")
 
-# The most trips of one pass: a step, and then a VERIFY for each of its bytes.
-_STEPS = -(-tna.MAX_SEARCHED_PAYLOAD // tna.STEP_BYTES)
-_PASS_TRIPS = 2 + _STEPS + tna.MAX_SEARCHED_PAYLOAD
+# The most trips of one pass: a window, and then a VERIFY for each of its bytes.
+_WINDOWS = -(-tna.MAX_SEARCHED_PAYLOAD // tna.WINDOW_BYTES)
+_PASS_TRIPS = 2 + _WINDOWS + tna.MAX_SEARCHED_PAYLOAD
 _OTHER_TRIPS = 16
 MOST_PASSES = (tna.BARRIER_TRIPS - _OTHER_TRIPS) // _PASS_TRIPS
 
@@ -30,6 +30,7 @@ def translate(entries: Iterable[Entry], profile: Profile, longest_chain: int) ->
     return [
         *(row for table in _ALIKE for row in tables[table]),
         *(row for each in tables["settings"] for row in _settings(each, max_waits)),
+        *(row for each in tables["unreadable_frames"] for row in acl.unreadable_entries(each)),
         *map(_service, tables["services"]),
         *tables["pass_budget"],
         *_port_entries(profile.device_ports or {}),

@@ -57,10 +57,10 @@ def _chain_trips(program: Program, payload: int) -> dict[int | None, int]:
         test = dict(cell.arguments)
         whole = cell.action == "search_patterns" or test.get("deep")
         searched = payload if whole else min(payload, test.get("depth", 0))
-        own[dict(cell.match)["policy"]] = 2 - (-searched // tna.STEP_BYTES) if searched else 1
+        own[dict(cell.match)["policy"]] = 2 - (-searched // tna.WINDOW_BYTES) if searched else 1
     following: dict[int | None, list[int | None]] = {
-        number: [policy_of(step.on_match), policy_of(step.on_mismatch)]
-        for number, step in program.passes.items()
+        number: [policy_of(each.on_match), policy_of(each.on_mismatch)]
+        for number, each in program.passes.items()
     }
     trips: dict[int | None, int] = {None: 0}
     for number in graphlib.TopologicalSorter(following).static_order():
