@@ -1,11 +1,15 @@
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from mobius.topologies import network
 from support.commands import mobius  # noqa: F401
+
+# A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _need(available, what):

@@ -60,7 +60,6 @@ bool skip_link_headers(Packet& packet) {
   for (uint16_t& type = packet.ether_type; type != kEtherIpv4 && type != kEtherIpv6;) {
     const Bytes header = packet.payload;
     const bool is_vlan = type == 0x8100 || type == 0x88A8 || type == 0x9100;
-    packet.rare_link |= type != kEtherBridged && !is_vlan;
     size_t length = 0;
     if (type == kEtherBridged) {
       length = skip_typed(header, kEthernetBytes, type);

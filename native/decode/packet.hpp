@@ -30,7 +30,6 @@ struct Packet {
   bool malformed = false;    // a header is cut or impossible; the fields before it hold
   bool truncated = false;    // a TCP segment that was shorter on the wire than its IP length says
   bool unknown = false;      // a link header or tunnel that may hide IP
-  bool rare_link = false;    // it came behind more than Ethernet and VLAN tags
   bool is_tunnel = false;    // its payload is the next layer
 
   uint8_t vlan_count = 0;

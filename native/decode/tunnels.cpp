@@ -1,10 +1,11 @@
 #include "decode/tunnels.hpp"
 
+#include "common/host_headers.hpp"
+
 namespace mobius {
 namespace {
 
 constexpr uint16_t kEtherErspan = 0x88BE, kEtherErspan3 = 0x22EB;
-constexpr uint16_t kGtpPort = 2152, kTzspPort = 37008;
 constexpr uint8_t kIpv4InIp = 4, kIpv6InIp = 41;
 
 void enclose(Packet& packet, uint16_t ether_type, size_t header_bytes) {
@@ -70,9 +71,9 @@ void open_udp(Packet& packet, const TunnelPorts& ports) {
     enclose(packet, kEtherBridged, 8);
   } else if (ports.geneve[port] && tunnel[0] >> 6 == 0) {
     enclose(packet, be16(&tunnel[2]), 8 + (tunnel[0] & 0x3F) * 4);
-  } else if (port == kGtpPort) {
+  } else if (port == UDP_GTP_U) {
     open_gtp(packet);
-  } else if (port == kTzspPort) {
+  } else if (port == UDP_TZSP) {
     open_tzsp(packet);
   } else if (ports.teredo[port] || ports.teredo[packet.source_port]) {
     const size_t origin_bytes = be16(&tunnel[0]) ? 0 : 8;
@@ -101,7 +102,7 @@ bool may_be_tunnel(const Packet& packet, const TunnelPorts& ports) {
   if (packet.fragment_offset || packet.payload.size() < 4) return false;
   const uint16_t source = be16(&packet.payload[0]), port = be16(&packet.payload[2]);
   return ports.vxlan[port] || ports.geneve[port] || ports.teredo[port] || ports.teredo[source] ||
-         port == kGtpPort || port == kTzspPort;
+         port == UDP_GTP_U || port == UDP_TZSP;
 }
 
 }  // namespace mobius

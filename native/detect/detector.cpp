@@ -17,7 +17,7 @@ Cause cause_of(const Report& report, const Packet& packet, FlowRef place) {
   // The switch's flag is about the outermost packet.
   if (packet.depth || packet.reassembled) return Cause::kUncertain;
   if (report.has(FLAG_FLAGGED)) return Cause::kFlagged;
-  if (report.header->uncertain || packet.rare_link) return Cause::kUncertain;
+  if (report.header->uncertain) return Cause::kUncertain;
   if (!flow) return Cause::kNone;
   if (flow->session && (flow->established || !packet.payload.empty()) &&
       !switch_agrees(report, *flow, sender)) {

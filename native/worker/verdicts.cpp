@@ -15,9 +15,10 @@ std::vector<uint8_t> segment_of(const FlowKey& key, int side) {
       frame.push_back(word);
     }
   };
-  for (const uint16_t vlan : key.vlans) {
-    if (vlan) add({0x8100, vlan});
-  }
+  // A tag's place counts, so an ID of 0 stays if another follows it.
+  size_t tags = key.vlans.size();
+  while (tags && !key.vlans[tags - 1]) --tags;
+  for (size_t tag = 0; tag < tags; ++tag) add({0x8100, key.vlans[tag]});
   const bool v4 = key.ip_version == 4;
   if (v4) {
     add({kEtherIpv4, 0x4500, 40, 0, 0, 64 << 8 | kTcp, 0});

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 MAX_TUNNEL_PORTS = 4  # of each kind, as in Suricata
 
+from mobius.pipeline import constants
+
 
 @dataclass(frozen=True, slots=True)
 class TrafficSettings:
     """The switch and the host both obey these. No port turns a tunnel off."""
 
     by_vlan: bool = True  # the same addresses and ports on another VLAN are another flow
-    vxlan_ports: tuple[int, ...] = (4789,)
-    geneve_ports: tuple[int, ...] = (6081,)
-    teredo_ports: tuple[int, ...] = (3544,)
+    vxlan_ports: tuple[int, ...] = (constants.UDP_VXLAN,)
+    geneve_ports: tuple[int, ...] = (constants.UDP_GENEVE,)
+    teredo_ports: tuple[int, ...] = (constants.UDP_TEREDO,)
