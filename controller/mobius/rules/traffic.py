@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-MAX_TUNNEL_PORTS = 4  # of each kind, as in Suricata
-
 from mobius.pipeline import constants
+
+MAX_TUNNEL_PORTS = 4  # of each kind, as in Suricata
 
 
 @dataclass(frozen=True, slots=True)
