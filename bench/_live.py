@@ -94,13 +94,15 @@ def accounted(counters: dict[str, Any]) -> int:
 
 
 class Serve:
-    """`mobius serve`, with its log, state and socket in `folder`."""
+    """`mobius serve` or `mobius run`, with its log, state and socket in `folder`."""
 
-    def __init__(self, folder: Path, arguments: Sequence[str | Path]) -> None:
+    def __init__(
+        self, folder: Path, arguments: Sequence[str | Path], command: str = "serve"
+    ) -> None:
         folder.mkdir(exist_ok=True)
         self.folder, self.socket = folder, folder / "ctl"
         self._command = [
-            *("setpriv", "--pdeathsig", "KILL", *MOBIUS, "serve", "--metrics-port", "0"),
+            *("setpriv", "--pdeathsig", "KILL", *MOBIUS, command, "--metrics-port", "0"),
             *map(str, ("--log-dir", folder, "--socket", self.socket, *arguments)),
         ]
         self.start()

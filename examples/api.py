@@ -14,7 +14,7 @@ policy.set_memory(2, NthPacket(2), next_match=DROP, next_mismatch=OUT)  # tolera
 link = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
 query = link / IP(src="192.0.2.1", dst="192.0.2.53") / UDP(dport=53)
 
-with mobius.start() as switch:  # or mobius.connect("127.0.0.1:9559")
+with mobius.start() as switch:  # or mobius.connect()
     switch.install(policy)
     for outcome in switch.send(
         query / name for name in ("example", "VERSION.BIND", "version.bind")

@@ -7,7 +7,8 @@ namespace mobius {
 
 // The packet that an event names.
 struct PacketRef {
-  uint64_t number = 0;  // in a capture, from 1; 0 for live traffic
+  uint64_t number : 48 = 0;  // in a capture, from 1; 0 for live traffic
+  uint64_t ingress_port : 16 = 0;
   uint64_t time_ns = 0;
 };
 
@@ -56,8 +57,8 @@ struct Report {
   Report(const to_host_t* header, const auto& fields, const Record& record)
       : header(header),
         frame(record.frame.subspan(sizeof fields)),
-        packet{fields.number, record.head.time_ns},
-        clock_ns(packet.number ? fields.time_ns : packet.time_ns),
+        packet{fields.number, fields.ingress_port, record.head.time_ns},
+        clock_ns(packet.number || fields.time_ns ? fields.time_ns : packet.time_ns),
         wire_length(std::max<uint64_t>(fields.wire_length, frame.size())),
         ingress_port(fields.ingress_port) {}
 };

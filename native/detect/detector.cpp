@@ -51,6 +51,7 @@ Arrival Detector::begin(const Packet& packet, FlowRef place, const Report& repor
                            report.header->dropped != DROPPED_SIGNATURE;
   stats_.payload_bytes += context.payload.size();
   evaluated_ = false;
+  rejected_ = {};
   packet_.emplace(Inspection{context, place, {report.packet, 0, cause_of(report, packet, place)}});
   packet_->has_packet = true;
   packet_->reads_payload = !packet.is_tunnel;
@@ -103,6 +104,10 @@ Verdict Detector::act(const PacketContext& context, FlowRef place) {
     }
     // Suricata, even when it only listens, says no more of a flow that it blocks by address.
     if (drops && flow && rule.addresses_only) flow->verdict = FlowVerdict::kPassed;
+    if (alert.blocked && alert.action == Action::kReject && !packet_) {
+      rejected_.source |= rule.rejects.source;
+      rejected_.destination |= rule.rejects.destination;
+    }
     if (alert.blocked) {
       // The retransmission of a dropped segment is not evaluated again.
       const bool lasts =

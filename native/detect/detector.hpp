@@ -26,6 +26,8 @@ class Detector final : public StreamListener {
   // A packet's stream hears of it between these two. The first says how its bytes came.
   Arrival begin(const Packet& packet, FlowRef place, const Report& report);
   Verdict finish(Placement placement);
+  // Of the packet that has just finished.
+  Rejected rejected() const { return rejected_; }
 
   void on_data(Flow& flow, int sender, int64_t offset, Bytes bytes, const Arrival&) override;
   void on_gap(Flow& flow, int sender, int64_t offset, uint64_t length) override;
@@ -61,6 +63,7 @@ class Detector final : public StreamListener {
   std::optional<PacketContext> context_;  // these three are of the packet in hand
   std::optional<Inspection> packet_;
   bool evaluated_ = false;
+  Rejected rejected_;
 };
 
 }  // namespace mobius::detect

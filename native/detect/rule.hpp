@@ -164,9 +164,15 @@ struct Signature {
   uint64_t key() const { return uint64_t{gid} << 32 | sid; }
 };
 
+// The ends of a packet that a `reject` tells.
+struct Rejected {
+  bool source = false, destination = false;
+};
+
 struct Rule {
   Signature signature;
   Action action = Action::kAlert;
+  Rejected rejects;
   bool silent = false;
   std::vector<Scope> scopes;
   std::vector<FieldTest> field_tests;

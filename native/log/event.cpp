@@ -101,13 +101,14 @@ Event plugin_event(const char* type, uint64_t time_ns, const std::string& plugin
 
 }  // namespace
 
-Event alert_event(const Alert& alert) {
+Event alert_event(const Alert& alert, std::string_view interface) {
   const Endpoints& ends = alert.ends;
   AlertSummary summary = summary_of(alert);
   Json json;
   json.add("timestamp", summary.timestamp);
   if (alert.flow_id) json.add("flow_id", alert.flow_id);
-  if (alert.packet.number) json.add("pcap_cnt", alert.packet.number);
+  if (alert.packet.number) json.add("pcap_cnt", uint64_t{alert.packet.number});
+  if (!interface.empty()) json.add("in_iface", interface);
   json.add("event_type", "alert");
   std::vector<uint16_t> vlans;
   std::ranges::remove_copy(ends.vlans, std::back_inserter(vlans), 0);

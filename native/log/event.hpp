@@ -20,7 +20,8 @@ struct Event {
   std::optional<AlertSummary> alert;
 };
 
-Event alert_event(const Alert& alert);
+// `interface` is empty if the packet came from none that is known by name.
+Event alert_event(const Alert& alert, std::string_view interface);
 Event stream_file_event(const std::string& plugin, const StreamFiles::Flaws& flaws);
 Event plugin_error_event(const std::string& plugin, const std::string& message, uint64_t count,
                          const std::string& state);

@@ -39,7 +39,7 @@ void Merger::write_alerts(std::span<Output> outputs) {
     ++stats_.alerts;
     ++(alert->cause == Cause::kUncertain ? stats_.alerts_uncertain : stats_.alerts_flagged);
     ++confirmed_[alert->rule->signature.key()];
-    if (log_) log_->write(alert_event(*alert));
+    if (log_) log_->write(alert_event(*alert, interfaces_[alert->packet.ingress_port]));
   }
 }
 

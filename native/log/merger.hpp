@@ -33,6 +33,8 @@ class Merger {
   void keep_reports(uint8_t flags, std::unique_ptr<CaptureWriter> writer);
   bool keeps(const Report& report) const { return kept_flags_ && report.has(*kept_flags_); }
   Batch take_reports();
+  // Before any batch: the interfaces' names, by port.
+  void name_ports(std::map<uint16_t, std::string> names) { interfaces_ = std::move(names); }
 
   // Takes each worker's output for one batch, and clears it.
   void write(std::span<Output> outputs);
@@ -53,6 +55,7 @@ class Merger {
   std::optional<uint8_t> kept_flags_;
   std::unique_ptr<CaptureWriter> writer_;
   Batch kept_;
+  std::map<uint16_t, std::string> interfaces_;
   AlertStats stats_{};
   std::unordered_map<uint64_t, uint64_t> confirmed_;
 };

@@ -74,6 +74,7 @@ void bind_log(nb::module_& module) {
       .def(nb::init<std::shared_ptr<EventLog>>(), nb::arg().none())
       .def("keep_reports", keep_reports, nb::arg(), nb::arg().none())
       .def("take_reports", [](Merger& self) { return to_python(self.take_reports().bytes()); })
+      .def("name_ports", &Merger::name_ports)
       .def("counts", &Merger::counts, Released());
 }
 

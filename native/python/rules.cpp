@@ -119,6 +119,7 @@ class RuleReader {
     Rule rule;
     rule.signature = read_signature(from);
     rule.action = choice<Action>(from, "action");
+    rule.rejects = {flag(from, "rejects_source"), flag(from, "rejects_destination")};
     rule.silent = flag(from, "silent");
     rule.on_stream = flag(from, "on_stream");
     rule.on_segments = flag(from, "on_segments");

@@ -1,5 +1,6 @@
 #include "python/bindings.hpp"
 #include "worker/live.hpp"
+#include "worker/rings.hpp"
 
 namespace mobius {
 namespace {
@@ -188,6 +189,19 @@ void bind_workers(nb::module_& module) {
              without_gil([&, frames = view(batch)] { self.send(frames); });
            })
       .def("losses", &Link::losses, Released());
+
+  nb::class_<Rings>(module, "Rings")
+      .def(nb::init<std::vector<std::string>, std::vector<std::shared_ptr<Worker>>, bool>())
+      .def("open", &Rings::open, Released())
+      .def(
+          "serve",
+          [](Rings& self, size_t worker, double seconds) {
+            return self.serve(worker, std::chrono::duration<double>(seconds));
+          },
+          Released())
+      .def("flush", &Rings::flush, Released())
+      .def("was_down", &Rings::was_down, Released())
+      .def("stats", &Rings::stats, Released());
 }
 
 }  // namespace mobius

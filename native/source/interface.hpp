@@ -4,36 +4,55 @@
 #include <sys/socket.h>
 
 #include <memory>
+#include <optional>
 
 #include "common/batch.hpp"
 #include "common/descriptor.hpp"
+#include "common/names.hpp"
 
 namespace mobius {
 
+// `kernel_packets` came to the ring, and `not_received` of them were lost there.
+MOBIUS_COUNTERS(InterfaceStats, kernel_packets, not_received, not_sent);
+
+struct RingSettings {
+  unsigned slots = 4096;
+  bool takes_outgoing = false;           // also what this machine sends
+  std::optional<int>* fanout = nullptr;  // the group that it joins, or makes
+};
+
+// Its frames are as on an Ethernet wire, whatever the device is and whichever offloads are on.
 class Interface {
  public:
-  Interface(uint32_t port, const std::string& name);
+  Interface(uint32_t port, const std::string& name, const RingSettings& settings = {});
 
   int descriptor() const { return socket_; }
-  // Appends up to a burst of the frames that have arrived.
-  void receive(uint64_t time_ns, Batch& batch);
+  // Appends up to a burst of the frames that have arrived, at this time or else at the ring's.
+  void receive(std::optional<uint64_t> time_ns, Batch& batch);
   // `frame` must stay where it is until flush().
-  void send(Bytes frame);
+  void send(Bytes frame) { unsent_.push_back(frame); }
   void flush();
   // Takes the error of a link that went down, which poll() would report for ever.
   void clear_error();
-  // Frames that found the ring full, and frames that could not be sent.
-  std::pair<uint64_t, uint64_t> losses();
+  bool was_down() const { return was_down_; }
+  InterfaceStats stats();
+  // For a ring that is given up: what still waits in it is lost.
+  InterfaceStats last_stats();
 
  private:
+  void take_slot(uint8_t* slot_bytes, RecordHead head, Batch& batch);
+
   const uint32_t port_;
+  const unsigned slots_;
   const Descriptor socket_;
+  bool is_ethernet_, takes_outgoing_, was_down_ = false;
   std::shared_ptr<void> ring_;
   size_t next_slot_ = 0;
   std::vector<uint8_t> long_frame_;
-  std::vector<iovec> unsent_;
+  std::vector<Bytes> unsent_;
+  std::vector<iovec> parts_;
   std::vector<mmsghdr> messages_;
-  uint64_t not_received_ = 0, not_sent_ = 0;
+  uint64_t queued_ = 0, dropped_ = 0, taken_ = 0, ignored_ = 0, cut_ = 0, not_sent_ = 0;
 };
 
 }  // namespace mobius

@@ -55,7 +55,7 @@ PortLosses Ports::stop() {
   if (thread_.joinable()) thread_.join();
   PortLosses total{.packet_ins = lost_packet_ins_};
   for (Interface& interface : interfaces_) {
-    const auto [not_received, not_sent] = interface.losses();
+    const auto [arrived, not_received, not_sent] = interface.stats();
     total.not_received += not_received;
     total.not_sent += not_sent;
   }

@@ -5,7 +5,7 @@
 namespace mobius {
 namespace {
 
-constexpr size_t kBatchBytes = 256 << 10, kMostUnloggedAlerts = 1 << 14;
+constexpr size_t kBatchBytes = 256 << 10;
 
 // The worker's own kernel, or a neighbour on the link, may send other frames.
 bool has_host_header(Bytes frame) {
@@ -71,7 +71,8 @@ void Link::send(Bytes batch) {
 
 std::pair<uint64_t, uint64_t> Link::losses() {
   const std::lock_guard lock(mutex_);
-  return interface_.losses();
+  const InterfaceStats stats = interface_.stats();
+  return {stats.not_received, stats.not_sent};
 }
 
 }  // namespace mobius

@@ -1,4 +1,5 @@
 // How a worker answers the switch.
+#include "worker/rejection.hpp"
 #include "worker/worker.hpp"
 
 namespace mobius {
@@ -43,7 +44,7 @@ void Worker::send(const from_host_t& order, uint64_t time_ns, Bytes frame) {
   answers_.clear();
   for (Record& record : records_of(answered_.bytes())) {
     record.head.time_ns = time_ns;
-    if (merger_->keeps(Report::from_switch(record))) output_.reports.add(record.head, record.frame);
+    take_report(record);
   }
 }
 
@@ -58,6 +59,18 @@ void Worker::answer(const Report& report, Verdict verdict) {
     if (!drops) reply(OP_HAND_BACK);
   }
   if (verdict == Verdict::kShunt || verdict == Verdict::kDropFlow) reply(op_of(verdict));
+}
+
+// An answer would not find its way back into a tunnel.
+void Worker::reject(const Packet& packet, const Report& report) {
+  const detect::Rejected ends = detector_.rejected();
+  if (packet.depth || packet.reassembled) return;
+  for (const bool to_source : {true, false}) {
+    if (!(to_source ? ends.source : ends.destination)) continue;
+    const std::vector<uint8_t> answer = rejection_of(packet, report.frame, to_source);
+    const uint16_t port = to_source ? report.ingress_port : uint16_t(report.header->out_port);
+    if (!answer.empty()) egress_(port, answer);
+  }
 }
 
 // A verdict on a block holds for all of its connection's packets that still wait.

@@ -61,6 +61,7 @@ Outcome Worker::process(const Record& record, Entry entry) {
     const Placement placement =
         has_stream ? add_segment(place, packet, arrival, report) : Placement::kOutside;
     if (detects) verdict = std::max(verdict, detector_.finish(placement));
+    if (detects && egress_) reject(packet, report);
     if (flow && packet.is_tcp()) reassembler_.settle(*flow);
     if (place.flow) flows_.account(*place.flow);
 
@@ -108,9 +109,16 @@ std::optional<Record> Worker::pass_switch(const Record& record) {
   }
   Record reported(from_switch_.bytes());
   reported.head.time_ns = record.head.time_ns;
-  if (merger_->keeps(Report::from_switch(reported)))
-    output_.reports.add(reported.head, reported.frame);
+  take_report(reported);
   return reported;
+}
+
+void Worker::take_report(const Record& record) {
+  // A live packet that is handed back leaves by its port, with no report.
+  if (record.head.port != CPU_PORT) return egress_(record.head.port, record.frame);
+  const Report report = Report::from_switch(record);
+  if (merger_->keeps(report)) output_.reports.add(record.head, record.frame);
+  if (egress_ && report.has(FLAG_FORWARDED)) egress_(report.header->out_port, report.frame);
 }
 
 Placement Worker::add_segment(FlowRef place, const Packet& segment, const Arrival& arrival,

@@ -19,6 +19,10 @@ struct WorkerSettings {
   bool reads_captures = false;    // its records are captured frames, and not a switch's reports
 };
 
+using Egress = std::function<void(uint16_t port, Bytes frame)>;
+
+constexpr size_t kMostUnloggedAlerts = 1 << 14;
+
 MOBIUS_COUNTERS(HostStats, packets, unclaimed, held, handed_back, dropped);
 
 // One thread at a time uses it, under lock().
@@ -33,6 +37,8 @@ class Worker {
 
   // Captured frames go through this switch, and it is given the answers at once.
   void set_switch(std::shared_ptr<Switch> device) { switch_ = std::move(device); }
+  // What that switch forwards, and what rules reject with, goes here under the worker's lock.
+  void set_egress(Egress egress) { egress_ = std::move(egress); }
   void set_rules(std::shared_ptr<const detect::RuleSet> rules, const WorkerSettings& settings);
   void set_plugins(std::vector<PluginNode> nodes, bool is_strict);
 
@@ -61,11 +67,13 @@ class Worker {
 
  private:
   std::optional<Record> pass_switch(const Record& record);
+  void take_report(const Record& record);
   Placement add_segment(FlowRef place, const Packet& segment, const Arrival& arrival,
                         const Report& report);
   void advance(uint64_t clock_ns, uint64_t number);
   void run_plugins();
   void judge_connection(const Block& block, Verdict verdict, std::vector<uint64_t>& dropped);
+  void reject(const Packet& packet, const Report& report);
   void answer(const Report& report, Verdict verdict);
   void send(const from_host_t& order, uint64_t time_ns, Bytes frame);
 
@@ -73,6 +81,7 @@ class Worker {
   const std::shared_ptr<Merger> merger_;
   FairMutex mutex_;
   std::shared_ptr<Switch> switch_;
+  Egress egress_;
   Batch from_switch_, answers_, answered_;
   Output output_;
   Losses losses_;

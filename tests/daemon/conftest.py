@@ -63,7 +63,6 @@ def serve(folder, write_policy):
 
         def start(switch, *arguments, name="first"):
             words = ["-c", folder / "policy.yaml", "--switch", switch.address, *arguments]
-            words += ["--target", switch.target]
             daemon = stack.enter_context(closing(_live.Serve(folder / name, words)))
             stack.callback(lambda: print(daemon.said))
             return daemon

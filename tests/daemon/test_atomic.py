@@ -28,7 +28,8 @@ NEW = CHAINS.format(4, 5, 6, 1, 2, 3, wire=3, sensor=11)
 
 # Plugins run in the daemon, so one can get between it and the switch.
 SABOTEUR = """
-import os, signal
+import os, signal, time
+from mobius.daemon.session import Session
 from mobius.plugin import Plugin
 from mobius.runtime.remote import Remote
 
@@ -47,7 +48,12 @@ class Saboteur(Plugin):
                 last.table_id = 1
             write(remote, request)
 
-        Remote.write = spoil
+        def restore_late(session, plan, restore=Session.restore):
+            if orders.read_text() == "refuse -1" and not waited:
+                waited.append(time.sleep(1.2))  # the session would retry the refused plan by now
+            restore(session, plan)
+
+        Remote.write, Session.restore, waited = spoil, restore_late, []
 
     def on_packet(self, packet):
         pass

@@ -78,11 +78,11 @@ def test_a_refused_command_changes_nothing(folder, write_policy, serve, switch, 
     daemon = serve(switch).wait()
     write_policy("half an edit, which only a reload reads")
     ctl(daemon, "policy add last nth_packet 5 match words")
-    stored = (daemon.folder / "state.json").read_bytes()
+    stored = (daemon.folder / "state/state.json").read_bytes()
     for line, message in {
-        "acl add source 10.0.0.1/8": "^acl.source: '10.0.0.1/8' has host bits set",
+        "acl add source 10.0.0.1/8 action deny": "^acl.source: '10.0.0.1/8' has host bits set",
         "acl add policy wrods": "^no policy is named 'wrods'; did you mean 'words'",
-        "acl add name telnet": "^a rule is named 'telnet' already",
+        "acl add name telnet action deny": "^a rule is named 'telnet' already",
         "acl add service none": "^no service is named 'none'",
         "acl delete 3": "^no rule has the name or number '3'",
         "policy add words pattern x": "`replace` changes it",
@@ -101,7 +101,7 @@ def test_a_refused_command_changes_nothing(folder, write_policy, serve, switch, 
     }.items():
         with pytest.raises(MobiusError, match=message):
             ctl(daemon, line)
-    assert (daemon.folder / "state.json").read_bytes() == stored
+    assert (daemon.folder / "state/state.json").read_bytes() == stored
     assert ctl(daemon, "plugin list") == "no plugins\n"
     assert passed(taps, b"evil", b"fine") == [b"fine"]
 
@@ -123,7 +123,7 @@ def test_a_shunted_flow_is_not_inspected_even_after_restarts(own_switch, write_p
     assert passed(taps, b"evil", client=5) == [b"evil"]
     ctl(daemon, "unshunt udp 10.0.0.5:4000 192.0.2.1:9")
     assert passed(taps, b"evil", client=5) == []
-    assert len(json.loads((daemon.folder / "state.json").read_text())["shunted"]) == 1
+    assert len(json.loads((daemon.folder / "state/state.json").read_text())["shunted"]) == 1
 
 
 def test_the_socket_has_one_owner_and_takes_only_requests(serve, switch):

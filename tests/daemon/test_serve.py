@@ -154,7 +154,7 @@ def test_every_switch_gets_a_change_or_none_does(folder, serve, switch, taps):
     with SwitchProcess("embedded") as other:
         daemon = serve(switch, "--switch", f"1@{other.address}").wait()
         ctl(daemon, "acl add protocol udp destination_port 23 action deny")
-        (daemon.folder / ".state.json.new").mkdir()  # the last step of a change now fails
+        (daemon.folder / "state/.state.json.new").mkdir()  # the last step of a change now fails
         with pytest.raises(MobiusError, match=r"state\.json: Is a directory"):
             ctl(daemon, "acl add protocol udp destination_port 24 action deny")
         assert (passes(taps, 23), passes(taps, 24)) == (False, True)

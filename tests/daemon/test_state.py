@@ -107,6 +107,7 @@ def test_a_socket_replaces_no_file(folder):
     ("line", "message"),
     [
         ("ctl --socket {0}/none acl add colour red", "'colour' is not one of"),
+        ("ctl --socket {0}/none acl add source 10.0.0.1", "give an action, policy"),
         ("ctl --socket {0}/none acl add action", "action needs a value"),
         ("ctl --socket {0}/none acl add source a source b", "source is given twice"),
         ("ctl --socket {0}/none plugin load capture option keep", "is not NAME=VALUE"),

@@ -119,7 +119,7 @@ def test_workers_are_drained_and_replaced_when_they_die(judged_on, serve, switch
             ctl(daemon, line)
     ctl(daemon, "reload")
     assert (shares(), states(daemon)["256"]) == ([0, 40], "drained")
-    assert json.loads((daemon.folder / "state.json").read_text())["drained"] == ["256"]
+    assert json.loads((daemon.folder / "state/state.json").read_text())["drained"] == ["256"]
     ctl(daemon, "undrain 256")
 
     first = worker(daemon)["pid"]

@@ -32,6 +32,14 @@ def ctl(daemon, line):
     return json.loads(result.stdout) if "--json" in arguments else result.stdout
 
 
+def faults(daemon):
+    """The lines of `ctl health`, whose status must say whether there are any."""
+    result = CliRunner().invoke(_build(("ctl",)), ["ctl", "--socket", str(daemon.socket), "health"])
+    lines = [line for line in result.stdout.splitlines() if line != "healthy"]
+    assert result.exit_code == bool(lines), result.output
+    return lines
+
+
 def events(daemon, kind="alert", name="eve.json"):
     path = daemon.folder / name
     lines = path.read_text().split("\n")[:-1] if path.exists() else []

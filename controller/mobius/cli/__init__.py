@@ -12,6 +12,7 @@ from mobius.errors import MobiusError, printable
 # Each module has an `app`. Only the one that is asked for is imported, to start quickly.
 _COMMANDS: tuple[str, ...] = (
     "scan",
+    "run",
     "check",
     "trace",
     "streams",

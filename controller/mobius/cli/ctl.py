@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from mobius._shared.output import say, say_json
+from mobius._shared.sockets import control_socket
 from mobius.cli import ctl_report as report
 from mobius.cli import ctl_words as words
 from mobius.cli.worker import SocketOption
@@ -44,8 +45,8 @@ PluginWords = Annotated[list[str] | None, _pairs_of(words.PLUGIN_KEYS)]
 
 @ctl.callback()
 def _choose_daemon(context: typer.Context, socket: SocketOption = None) -> None:
-    """Look into a running `mobius serve`, and change what it runs."""
-    context.obj = socket or channel.default_path()
+    """Look into a running `mobius run` or `mobius serve`, and change what it runs."""
+    context.obj = socket or control_socket()
 
 
 def _run(
@@ -152,6 +153,17 @@ def unload_plugin(context: typer.Context, name: Name, as_json: Json = False) -> 
 def reload(context: typer.Context, as_json: Json = False) -> None:
     """Read the policy and rule files again. What ctl has changed stays."""
     _run(context, as_json, "reload")
+
+
+@ctl.command()
+def health(context: typer.Context, as_json: Json = False) -> None:
+    """Say what is wrong, and exit with 1 if anything is."""
+    result = channel.ask(Path(context.obj), "health")
+    if as_json:
+        say_json(result)
+    else:
+        say(result["faults"] or ["healthy"])
+    raise typer.Exit(1 if result["faults"] else 0)
 
 
 @ctl.command()

@@ -6,6 +6,7 @@ from typing import Any
 from mobius._shared.output import columns
 from mobius._shared.wording import counted
 from mobius.cli import ctl_words as words
+from mobius.daemon.notices import describe_rules
 from mobius.explain.losses import describe_losses
 
 Items = list[dict[str, Any]]
@@ -35,6 +36,8 @@ def _spelled(item: dict[str, Any]) -> str:
 def done(result: dict[str, Any]) -> Iterator[str]:
     if "name" in result:
         yield f"added {result['name']}"
+    if "rules" in result:
+        yield describe_rules(result["rules"])
     for address in result["pending"]:
         yield f"{address} gets the change once this controller is its primary"
 
@@ -99,7 +102,7 @@ def stats(
     now: dict[str, Any], earlier: dict[str, Any] | None = None, seconds: float = 1
 ) -> Iterator[str]:
     """With `earlier` statistics, rates are shown too."""
-    alerts = now["alerts"] + sum(worker.get("alerts", 0) for worker in now["workers"])
+    alerts = now["detect"]["alert"]
     yield (
         f"up {now['uptime']:,} s, {counted(now['changes'], 'change')} "
         f"({now['refused_changes']:,} refused), {counted(alerts, 'alert')}"
@@ -116,12 +119,16 @@ def stats(
         yield from columns(rows)
         if session["unserved"]:
             yield f"  {counted(session['unserved'], 'packet')} found no live core"
+        for each in session.get("interfaces", ()):
+            packets = counted(each["kernel_packets"], "packet")
+            yield f"  link {each['name']}: {each['state']}, {packets}"
         yield from _host_lines("controller", session)
     for worker in now["workers"]:
         restarts = counted(worker["restarts"], "restart")
         yield f"worker {worker['interface']}: {worker['state']}, {restarts}"
         if "host" in worker:
             yield from _host_lines("worker", worker)
+    yield from describe_losses(now["lost"])
 
 
 def _trouble(session: dict[str, Any]) -> str:
@@ -145,13 +152,12 @@ def _rates(count: dict[str, int], before: dict[str, int] | None, seconds: float)
 
 
 def _host_lines(place: str, holder: dict[str, Any]) -> Iterator[str]:
-    host, lost = holder["host"], holder["not_received"] + holder.get("not_sent", 0)
-    if host["packets"] or lost:
+    host = holder["host"]
+    if host["packets"]:
         yield (
             f"  the {place} took {counted(host['packets'], 'packet')}, handed back "
-            f"{host['handed_back']:,}, dropped {host['dropped']:,} and lost {lost:,}"
+            f"{host['handed_back']:,} and dropped {host['dropped']:,}"
         )
-    yield from (f"  {line}" for line in describe_losses(host["lost"]))
     for name, plugin in host["plugins"].items():
         if plugin["errors"]:
             yield f"  plugin {name} failed {counted(plugin['errors'], 'time')}: {plugin['error']}"

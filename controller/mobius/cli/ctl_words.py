@@ -43,7 +43,12 @@ def _pairs(words: Sequence[str], keys: Collection[str]) -> list[tuple[str, str]]
 
 
 def rule(words: Sequence[str]) -> Item:
-    return dict(_pairs(words, RULE_KEYS))
+    item = dict(_pairs(words, RULE_KEYS))
+    if not item.keys() & {"action", "policy", "service", "plugin"}:
+        raise ValueError(
+            "say what becomes of its packets: give an action, policy, service or plugin"
+        )
+    return item
 
 
 def policy(words: Sequence[str]) -> Item:

@@ -6,13 +6,25 @@ from typing import Annotated
 
 import typer
 
+from mobius._shared.sockets import BMV2_ADDRESS
 from mobius.cli import options
 from mobius.cli.worker import LogDirOption, SocketOption, wiring
-from mobius.daemon.channel import default_path
 
 app = typer.Typer()
 
-_DEFAULT_SWITCH = "127.0.0.1:9559"
+StateOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="For what ctl changes.", show_default="DIR/state/state.json"),
+]
+MetricsOption = Annotated[
+    int, typer.Option(min=0, max=65535, help="For Prometheus, on loopback; 0 for none.")
+]
+
+
+def quieten_grpc() -> None:
+    """gRPC reads these as it is imported. It would repeat our errors, and pause at each fork."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
 @app.command()
@@ -31,7 +43,7 @@ def serve(
             "--switch",
             metavar="[DEVICE@]ADDRESS",
             help="A P4Runtime server, as HOST:PORT or unix:PATH; may repeat.",
-            show_default=f"1@{_DEFAULT_SWITCH}",
+            show_default=f"that of `mobius switch`, or else {BMV2_ADDRESS}",
         ),
     ] = None,
     election_id: Annotated[
@@ -49,17 +61,13 @@ def serve(
         typer.Option("--worker", metavar="PORT@INTERFACE", help="Keep a worker there; may repeat."),
     ] = None,
     log_dir: LogDirOption = Path(),
-    state: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="For what ctl changes.", show_default="DIR/state.json"),
-    ] = None,
+    state: StateOption = None,
     socket: SocketOption = None,
-    metrics_port: Annotated[
-        int, typer.Option(min=0, max=65535, help="For Prometheus, on loopback; 0 for none.")
-    ] = 9560,
+    metrics_port: MetricsOption = 9560,
     target: Annotated[
-        options.Target, typer.Option(help="The kind of switch.")
-    ] = options.Target.EMBEDDED,
+        options.Target | None,
+        typer.Option(help="The kind of switch.", show_default="embedded or bmv2, as it answers"),
+    ] = None,
     build: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For Tofino: the output of bf-p4c.")
     ] = None,
@@ -81,18 +89,16 @@ def serve(
         raise typer.BadParameter("--build, --port-map and --agent need --target tofino")
     if target is options.Target.TOFINO and not (build and port_map):
         raise typer.BadParameter("--target tofino needs --build and --port-map")
-    devices = [_device(text) for text in switches or [_DEFAULT_SWITCH]]
+    devices = [_device(text) for text in switches] if switches else [(None, 1)]
     if len({address for address, _ in devices}) < len(devices):
         raise typer.BadParameter("an address is given twice", param_hint="--switch")
     wired = {name: port for port, name in map(wiring, workers or ())}
 
-    # gRPC reads these as it is imported. It would repeat our errors, and pause at each new worker.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    quieten_grpc()
     from mobius.compiler.profile import V1MODEL
     from mobius.daemon import serve as daemon
+    from mobius.daemon.endpoint import RemoteEndpoint
     from mobius.daemon.plan import Planner
-    from mobius.daemon.session import Endpoint
     from mobius.runtime import tofino
     from mobius.runtime.pipeline import v1model
     from mobius.runtime.remote import Tls, credentials
@@ -114,21 +120,15 @@ def serve(
     if build and port_map:
         profile = tofino.profile(port_map)
         pipeline = tofino.pipeline(build, agent or options.Agent.STRATUM)
-    chosen = daemon.Options(
-        [
-            Endpoint(address, device_id, election_id, tls, target is options.Target.BMV2)
-            for address, device_id in devices
-        ],
-        wired,
-        log_dir,
-        state or log_dir / "state.json",
-        socket or default_path(),
-        metrics_port,
+    blocks = (
+        {options.Target.BMV2: True, options.Target.TOFINO: False}.get(target) if target else None
     )
+    endpoints = [RemoteEndpoint(*device, election_id, tls, blocks) for device in devices]
+    chosen = daemon.Options(endpoints, wired, log_dir, state, socket, metrics_port)
     daemon.serve(Planner(sources, profile), pipeline, chosen)
 
 
-def _device(text: str) -> tuple[str, int]:
+def _device(text: str) -> tuple[str | None, int]:
     number, at, address = text.partition("@")
     if not (at and number.isdecimal()):
         number, address = "1", text

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from mobius._shared.sockets import switch_socket
 from mobius.errors import MobiusError
 
 app = typer.Typer()
@@ -49,7 +50,10 @@ def switch(
     ] = None,
     no_p4: Annotated[bool, typer.Option("--no-p4", help="Start with no program.")] = False,
     device_id: Annotated[int, typer.Option(min=0, max=2**64 - 1, help="For P4Runtime.")] = 1,
-    grpc_server_addr: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:9559",
+    grpc_server_addr: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT|unix:PATH", show_default="a socket for this user alone"),
+    ] = None,
     cpu_port: Annotated[
         int | None, typer.Option(min=0, max=_LAST_PORT, help="For packet-in and packet-out.")
     ] = None,
@@ -74,6 +78,14 @@ def switch(
     if grpc_server_with_client_auth and not authority:
         raise typer.BadParameter("--grpc-server-with-client-auth needs --grpc-server-cacert")
 
+    if not grpc_server_addr:
+        try:
+            switch_socket().parent.mkdir(0o700, exist_ok=True)
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}"
+            raise MobiusError(f"{cause}; give --grpc-server-addr unix:PATH") from None
+        grpc_server_addr = f"unix:{switch_socket()}"
+
     # gRPC reads this as it is imported; its own log would repeat our errors at length.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from mobius.embedded import EmbeddedSwitch, StatusError
@@ -95,9 +107,9 @@ def switch(
         signal.signal(number, lambda *_: None)
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)  # whichever thread gets the signal
-    typer.echo(
-        f"Serving P4Runtime on {grpc_server_addr.rpartition(':')[0]}:{server.port}", err=True
-    )
+    bound = f"{grpc_server_addr.rpartition(':')[0]}:{server.port}"
+    shown = grpc_server_addr if grpc_server_addr.startswith("unix:") else bound
+    typer.echo(f"Serving P4Runtime on {shown}", err=True)
     os.read(woken, 1)
     if lost := [f"{count} {reason}" for reason, count in server.stop().items() if count]:
         typer.echo(f"Lost: {', '.join(lost)}", err=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mobius.daemon.channel import default_path
+from mobius._shared.sockets import control_socket
 from mobius.pipeline import constants
 
 app = typer.Typer()
@@ -49,4 +49,4 @@ def worker(
     """Run the daemon's plugins behind a switch port, and go on when the daemon stops."""
     from mobius.daemon.worker import work
 
-    work(*wiring(interface), socket or default_path(), log_dir)
+    work(*wiring(interface), socket or control_socket(), log_dir)

@@ -19,11 +19,6 @@ _REQUEST_SECONDS = 30
 _CREDENTIALS = struct.Struct("iII")
 
 
-def default_path() -> Path:
-    runtime = os.environ.get("XDG_RUNTIME_DIR") if os.geteuid() else None
-    return Path(runtime or "/run", "mobius", "ctl.sock")
-
-
 class Channel:
     """Messages are lines of JSON. Only a daemon's orders to its workers are pickles."""
 

@@ -42,9 +42,11 @@ class _Commands:
     def do_stats(self) -> dict[str, Any]:
         return self._daemon.stats()
 
+    def do_health(self) -> dict[str, Any]:
+        return {"faults": self._daemon.faults()}
+
     def do_reload(self) -> dict[str, Any]:
-        self._daemon.reload()
-        return self._done()
+        return self._done(rules=self._daemon.reload())
 
     def do_reset(self) -> dict[str, Any]:
         with self._daemon.changing:

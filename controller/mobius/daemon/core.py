@@ -8,13 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mobius._shared.totals import total
+from mobius.daemon import rule_changes, statistics
 from mobius.daemon.channel import Channel
+from mobius.daemon.endpoint import Endpoint
+from mobius.daemon.health import Health
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status, tell
 from mobius.daemon.plan import Plan, Planner
 from mobius.daemon.plugin_host import PluginHost
-from mobius.daemon.session import Endpoint, Session
+from mobius.daemon.session import Session
 from mobius.daemon.state import State, read_state, write_state
 from mobius.daemon.workers import Attached, Child
 from mobius.errors import MobiusError
@@ -34,7 +36,7 @@ class Daemon:
         state_path: Path,
         log: LiveLog,
     ) -> None:
-        self._planner, self._state_path, self._log = planner, state_path, log
+        self._planner, self.state_path, self._log = planner, state_path, log
         self.changing = threading.RLock()
         self.plan = self._first_plan()
         self.sessions = [Session(endpoint, pipeline, self.plan, log) for endpoint in endpoints]
@@ -45,11 +47,13 @@ class Daemon:
         self._outcomes: Counter[str] = Counter(changes=0, refused_changes=0)
         self._started = time.monotonic()
         self._stopping = False
+        self._departed: dict[str, Any] = {}  # the counts of workers that have gone
+        self._health = Health()
         for session in self.sessions:
             session.host.load(self.plan.plugins)
 
     def _first_plan(self) -> Plan:
-        state = read_state(self._state_path)
+        state = read_state(self.state_path)
         try:
             return self._planner.read(state)
         except MobiusError as error:
@@ -57,7 +61,7 @@ class Daemon:
                 raise
             self._planner.read(State())  # the files' own fault comes first
             raise MobiusError(
-                f"{self._state_path} does not fit the policy ({error}); "
+                f"{self.state_path} does not fit the policy ({error}); "
                 "remove it to forget what `mobius ctl` changed"
             ) from None
 
@@ -67,8 +71,18 @@ class Daemon:
         for session in self.sessions:
             session.start(self._adopt_stored_state)
 
-    def reload(self) -> None:
-        self._change(lambda: self._planner.read(self.plan.state))
+    def reload(self) -> dict[str, Any]:
+        """Returns what became of the rules."""
+
+        def reread() -> Plan:
+            plan = self._planner.read(self.plan.state)
+            rule_changes.refuse_accidents(self.plan.deployment, plan.deployment)
+            return plan
+
+        with self.changing:
+            before = self.plan.deployment.rules
+            self._change(reread)
+            return rule_changes.count_changes(before, self.plan.deployment.rules)
 
     def edit(self, change: Callable[[Plan], State], renewed: str = "") -> None:
         with self.changing:
@@ -80,7 +94,10 @@ class Daemon:
         """Controllers may share a state file, so that a standby inherits ctl's changes."""
         with self.changing:
             try:
-                if (state := read_state(self._state_path)) != self.plan.state:
+                if not self.state_path.exists():  # it was moved away, which undoes nothing
+                    if self.plan.state != State():
+                        write_state(self.state_path, self.plan.state)
+                elif (state := read_state(self.state_path)) != self.plan.state:
                     self._change(lambda: self._planner.edit(self.plan, state))
             except MobiusError as error:
                 tell(f"{error}; the state file is not taken over")
@@ -108,12 +125,11 @@ class Daemon:
             for session in self.sessions:
                 session.install(plan)
             if plan.state != self.plan.state:
-                write_state(self._state_path, plan.state)
+                write_state(self.state_path, plan.state)
             self.plan = plan
         except MobiusError:
             for session in self.sessions:
-                with suppress(MobiusError):  # it goes on trying by itself
-                    session.install(self.plan)
+                session.restore(self.plan)
             for host in hosts:
                 with suppress(MobiusError):
                     host.load(self.plan.plugins)
@@ -144,6 +160,8 @@ class Daemon:
         while not worker.gone.wait(_WORKER_CHECK_SECONDS):
             worker.refresh()
         with self.changing:
+            if not self._stopping:  # the last statistics still list it
+                self._departed = statistics.with_worker(self._departed, worker.stats)
             self._set_workers([other for other in self._workers if other is not worker])
         if worker.silent:
             tell(f"worker {interface} does not answer")
@@ -160,14 +178,22 @@ class Daemon:
     def stats(self) -> dict[str, Any]:
         return self._stats(self._worker_stats())
 
+    def faults(self) -> list[str]:
+        deployment = self.plan.deployment
+        sources = deployment.definition.rules
+        lacks_rules = bool(sources.files or sources.suricata_config) and not deployment.rules.rules
+        return list(self._health.faults(self.stats(), lacks_rules=lacks_rules))
+
     def _stats(self, workers: list[dict[str, Any]]) -> dict[str, Any]:
         switches = [session.stats() for session in self.sessions]
-        hosts = [each["host"] for each in switches + workers if "host" in each]
+        own = self._log.stats()
+        totals = statistics.totals(own, switches, [*workers, self._departed])
+        self._health.observe(totals["lost"])
         return {
             "uptime": round(time.monotonic() - self._started),
             **self._outcomes,
-            **self._log.stats(),
-            "lost": total([host["lost"] for host in hosts]),
+            **own,
+            **totals,
             "switches": switches,
             "workers": workers,
         }

@@ -41,6 +41,7 @@ _COUNTERS = {
 _GAUGES = {
     "switch_up": "1 while the switch is connected",
     "switch_primary": "1 while this controller is primary and its policy is installed",
+    "link_up": "1 while an interface of `mobius run` is up and has a carrier",
     "core_up": "0 while a core is drained or dead",
     "plugin_up": "0 once a plugin has hung",
     "worker_up": "1 while the worker answers",
@@ -58,8 +59,14 @@ def _samples(stats: dict[str, Any]) -> Iterator[_Sample]:
         yield _Sample(name, {}, stats[name])
     for name in ("alerts", "log_failures"):
         yield _Sample(name, {"place": "controller"}, stats[name])
+    for reason in ("ring", "queue", "send", "log"):
+        yield _Sample(
+            "lost_packets", {"place": "all", "reason": reason}, stats["lost"][reason]["packets"]
+        )
     for session in stats["switches"]:
         switch = {"switch": session["address"]}
+        for link in session.get("interfaces", ()):
+            yield _Sample("link_up", {"interface": link["name"]}, link["state"] == "up")
         yield _Sample("switch_up", switch, session["state"] != "connecting")
         yield _Sample("switch_primary", switch, session["state"] == "primary")
         yield _Sample("switch_connections", switch, session["connections"])

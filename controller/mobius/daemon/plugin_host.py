@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from mobius._shared import native
@@ -34,14 +34,21 @@ class Link(Protocol):
 
 
 class PluginHost:
-    def __init__(self, link: Link, log: LiveLog, room_kib: int = 0) -> None:
-        """`room_kib` is the most that the switch may send ahead of the plugins; 0 for no limit."""
-        self._link, self._room_kib = link, room_kib
-        self._host = Host(log.events, Starter(log.folder))
+    def __init__(
+        self, links: Sequence[Link], log: LiveLog, clock_ns: Callable[[], int] = time.time_ns
+    ) -> None:
+        """It has a worker for each link. `clock_ns` is the clock of their packets."""
+        self.room_kib = 0  # the most that the switch may send ahead of the plugins; 0 for no limit
+        self._link, self._clock_ns = links[0], clock_ns
+        self._host = Host(log.events, Starter(log.folder), len(links))
+        self.workers, self.merger = self._host.workers, self._host.merger
         self._loaded: dict[str, PluginVersion] = {}
         self._leasing = threading.Lock()
-        self._retired = self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
+        self._started = self._retired = self._stopping = False
+        self._threads = [
+            threading.Thread(target=self._run, args=pair, name="worker", daemon=True)
+            for pair in zip(links, self.workers, strict=True)
+        ]
 
     def load(self, plugins: Sequence[PluginVersion]) -> None:
         """Each comes after those that it leads to. Packets are taken from the first load on."""
@@ -50,14 +57,16 @@ class PluginHost:
             if not known or known.digest != plugin.digest:
                 self._link.send(self._host.load(plugin.spec))
                 self._loaded[plugin.spec.name] = plugin
-        if not self._thread.ident:
+        if not self._started:
             self.renew_lease()
-            self._thread.start()
+            for thread in self._threads:
+                thread.start()
+            self._started = True
 
     def renew_lease(self) -> None:
         with self._leasing:
             lasts = 0 if self._retired else _LEASE_MS
-            lease = frames.from_host(constants.OP_LEASE, argument=lasts, core=self._room_kib)
+            lease = frames.from_host(constants.OP_LEASE, argument=lasts, core=self.room_kib)
             self._link.send(pack([Record(constants.CPU_PORT, lease)]))
 
     def retire(self) -> None:
@@ -77,25 +86,27 @@ class PluginHost:
 
     @property
     def failed(self) -> bool:
-        return bool(self._thread.ident) and not self._thread.is_alive()
+        return self._started and not all(thread.is_alive() for thread in self._threads)
 
     def close(self) -> None:
         """Take what has arrived, and let the plugins finish."""
-        if self._thread.ident:
+        if self._started:
             self.retire()
             self._stopping = True
-            self._thread.join()
-        self._link.send(self._host.worker.finish())
+            for thread in self._threads:
+                thread.join()
+        for worker in self.workers:
+            self._link.send(worker.finish())
 
-    def _run(self) -> None:
+    def _run(self, link: Link, worker: native.Worker) -> None:
         next_tick = 0.0
         while True:
             stopping = self._stopping
-            has_served = self._link.serve(self._host.worker, _WAIT_SECONDS)
+            has_served = link.serve(worker, _WAIT_SECONDS)
             due = time.monotonic() >= next_tick
             if due:
                 next_tick = time.monotonic() + _TICK_SECONDS
                 self.renew_lease()
-                self._link.send(self._host.worker.tick(time.time_ns()))
+                link.send(worker.tick(self._clock_ns()))
             if stopping and (due or not has_served):
                 return

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import socket
 import threading
 import time
@@ -13,16 +12,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mobius._shared.files import make_folder
 from mobius._shared.native import timestamp
+from mobius._shared.sockets import control_socket
 from mobius.daemon import commands
 from mobius.daemon.channel import Listener
 from mobius.daemon.core import Daemon
+from mobius.daemon.endpoint import Endpoint
 from mobius.daemon.log import LiveLog
 from mobius.daemon.metrics import serving_metrics
-from mobius.daemon.notices import tell
+from mobius.daemon.notices import describe_rules, tell
 from mobius.daemon.plan import Planner
-from mobius.daemon.session import Endpoint
-from mobius.daemon.signals import STOP, Signals
+from mobius.daemon.rule_changes import count_rules
+from mobius.daemon.signals import RELOAD, STOP, Signals
+from mobius.daemon.state import find_state, shelter_state
 from mobius.daemon.worker import require_interface
 from mobius.daemon.workers import Child
 from mobius.errors import MobiusError
@@ -37,8 +40,8 @@ class Options:
     endpoints: Sequence[Endpoint]
     workers: Mapping[str, int]  # the switch port of each interface
     log_dir: Path
-    state: Path
-    socket: Path
+    state: Path | None
+    socket: Path | None
     metrics_port: int
 
 
@@ -46,33 +49,40 @@ def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
     signals = Signals()
     for interface in options.workers:
         require_interface(interface)
+    control = options.socket or control_socket()
     with ExitStack() as stack:
-        listener = stack.enter_context(closing(Listener(options.socket)))
+        listener = stack.enter_context(closing(Listener(control)))
         log = LiveLog(options.log_dir)
-        options.state.parent.mkdir(parents=True, exist_ok=True)
-        daemon = Daemon(planner, pipeline, options.endpoints, options.state, log)
+        state = options.state or find_state(options.log_dir)
+        make_folder(state.parent)
+        daemon = Daemon(planner, pipeline, options.endpoints, state, log)
+        daemon.state_path = options.state or shelter_state(options.log_dir)
+        if daemon.plan.deployment.rules.files:
+            tell(describe_rules(count_rules(daemon.plan.deployment.rules)))
         if options.metrics_port:
             stack.enter_context(serving_metrics(options.metrics_port, daemon.stats))
         stack.callback(lambda: _log_stats(log, daemon.stop()))
         daemon.children = [
-            Child(port, name, options.socket, log.folder) for name, port in options.workers.items()
+            Child(port, name, control, log.folder) for name, port in options.workers.items()
         ]
         daemon.start()
         stack.enter_context(listener.serving(partial(commands.handle, daemon)))
-        _run(daemon, log, signals)
+        _run(daemon, options.endpoints, log, signals)
 
 
-def _run(daemon: Daemon, log: LiveLog, signals: Signals) -> None:
+def _run(daemon: Daemon, endpoints: Sequence[Endpoint], log: LiveLog, signals: Signals) -> None:
     """What may wait for a switch gets a thread, so that a signal is never kept waiting."""
     next_stats = time.monotonic() + _STATS_SECONDS
     while not (taken := signals.wait(_TICK_SECONDS)) & STOP:
         _feed_watchdog()
         log.tend()
-        if signal.SIGHUP in taken:
+        if taken & RELOAD:
             threading.Thread(target=_reload, args=[daemon], daemon=True).start()
         if time.monotonic() >= next_stats:
             next_stats = time.monotonic() + _STATS_SECONDS
             threading.Thread(target=lambda: _log_stats(log, daemon.stats()), daemon=True).start()
+        for endpoint in endpoints:
+            endpoint.tend()
         for child in daemon.children:
             child.tend()
         for session in daemon.sessions:
@@ -89,11 +99,11 @@ def _feed_watchdog() -> None:
 
 def _reload(daemon: Daemon) -> None:
     try:
-        daemon.reload()
+        counts = daemon.reload()
     except MobiusError as error:
         tell(f"{error}; the old policy still runs")
     else:
-        tell("reloaded")
+        tell(f"reloaded: {describe_rules(counts)}")
 
 
 def _log_stats(log: LiveLog, stats: dict[str, Any]) -> None:

@@ -3,16 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from mobius._shared import native
 from mobius.daemon import hits
+from mobius.daemon.endpoint import Attachment, Endpoint
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status, tell
 from mobius.daemon.plan import Plan
-from mobius.daemon.plugin_host import PluginHost
 from mobius.daemon.shunts import set_shunted
 from mobius.daemon.state import Flow
 from mobius.errors import MobiusError
@@ -21,60 +19,21 @@ from mobius.runtime.balancer import Balancer
 from mobius.runtime.controller import Controller
 from mobius.runtime.counters import as_json
 from mobius.runtime.pipeline import Pipeline
-from mobius.runtime.remote import Remote, Tls
 
 _TICK_SECONDS = 0.1
 _CHECK_SECONDS = 1
 _RETRY_SECONDS = 1
 _BUSY_SECONDS = 5
-_SOCKET_KIB = 128
 _NO_READINGS: dict[str, Any] = {"switch": None, "cores": [], "unserved": 0}
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    address: str
-    device_id: int
-    election_id: int
-    tls: Tls | None
-    blocks: bool  # it stops forwarding when its controller does not read, as BMv2 does
-
-    def connect(self) -> Remote:
-        return Remote(
-            self.address, device_id=self.device_id, election_id=self.election_id, tls=self.tls
-        )
-
-
-class _PacketLink:
-    """Packet-in and packet-out, over whichever connection there is."""
-
-    def __init__(self, on_batch: Callable[[], None]) -> None:
-        self.remote: Remote | None = None
-        self._on_batch = on_batch
-
-    def serve(self, worker: native.Worker, seconds: float) -> bool:
-        if not (remote := self.remote):
-            time.sleep(seconds)
-        elif batch := remote.receive(seconds):
-            self._on_batch()
-            self.send(worker.feed(batch))
-            return True
-        return False
-
-    def send(self, batch: bytes) -> None:
-        if (remote := self.remote) and remote.primary.is_set():
-            remote.send(batch)
 
 
 class Session:
     """Any thread may call any method."""
 
     def __init__(self, endpoint: Endpoint, pipeline: Pipeline, plan: Plan, log: LiveLog) -> None:
-        self.address = endpoint.address
         self.role = "connecting"  # or standby, primary, or installing while it has not succeeded
         self._endpoint, self._pipeline = endpoint, pipeline
-        self._link = _PacketLink(lambda: self.host.renew_lease() if endpoint.blocks else None)
-        self.host: PluginHost = PluginHost(self._link, log, _SOCKET_KIB if endpoint.blocks else 0)
+        self.host = endpoint.make_host(log)
         self._lock = threading.RLock()
         self._wanted = self._installed = plan
         self._controller: Controller | None = None  # while it is primary
@@ -82,7 +41,7 @@ class Session:
         self._dead_ports: frozenset[int] = frozenset()
         self._earlier_hits = hits.Hits()
         self._readings = _NO_READINGS
-        self._connections = self._overflowed = 0
+        self._connections = 0
         self._status = Status()
         self._stopping = threading.Event()
 
@@ -91,15 +50,25 @@ class Session:
         self._thread.start()
 
     @property
+    def address(self) -> str:
+        return self._endpoint.address
+
+    @property
     def failed(self) -> bool:
         return self.host.failed or not self._thread.is_alive()
 
     def install(self, plan: Plan) -> None:
-        """Now, or else once the switch can be reached."""
+        """Now, or else once the switch can be reached. A plan that fails is not tried again."""
         with self._lock:
-            self._wanted = plan
             if self._controller:
-                self._install(self._controller)
+                self._install(self._controller, plan)
+            self._wanted = plan
+
+    def restore(self, plan: Plan) -> None:
+        """As `install`, but it goes on trying by itself."""
+        with self._lock, suppress(MobiusError):
+            self._wanted = plan
+            self.install(plan)
 
     def set_dead_ports(self, ports: frozenset[int]) -> None:
         with self._lock, suppress(MobiusError):  # the balancer tries again by itself
@@ -136,11 +105,12 @@ class Session:
         with self._unless_busy() as balancer:
             if balancer:
                 self._readings = {
-                    "switch": as_json(balancer.controller.counters.totals()),
+                    "switch": as_json(
+                        balancer.controller.counters.totals(self._endpoint.header_bytes)
+                    ),
                     "cores": [core._asdict() for core in balancer.cores()],
                     "unserved": balancer.unserved(),
                 }
-        remote = self._link.remote
         return {
             "address": self.address,
             "state": self.role,
@@ -148,7 +118,7 @@ class Session:
             "connections": self._connections,
             **self._readings,
             "host": self.host.stats(),
-            "not_received": self._overflowed + (remote.overflowed if remote else 0),
+            **self._endpoint.stats(),
         }
 
     def finish(self) -> None:
@@ -162,8 +132,7 @@ class Session:
 
     def close(self) -> None:
         self._stopping.set()
-        if remote := self._link.remote:
-            remote.close()
+        self._endpoint.close()
 
     def _working(self) -> Balancer | None:
         return self._balancer if self.role == "primary" else None
@@ -183,15 +152,14 @@ class Session:
     def _run(self, on_election: Callable[[], None]) -> None:
         while not self._stopping.is_set():
             try:
-                with closing(self._endpoint.connect()) as remote:
+                with self._endpoint.connected() as remote:
                     self._attend(remote, on_election)
             except MobiusError as error:
                 if not self._stopping.is_set():
                     self._status.set(f"{error}; trying again")
                     self._stopping.wait(_RETRY_SECONDS)
 
-    def _attend(self, remote: Remote, on_election: Callable[[], None]) -> None:
-        self._link.remote = remote
+    def _attend(self, remote: Attachment, on_election: Callable[[], None]) -> None:
         self._connections += 1
         try:
             next_check = 0.0
@@ -210,15 +178,13 @@ class Session:
                 remote.lost.wait(_TICK_SECONDS)
         finally:
             self._resign("connecting")
-            self._link.remote = None
-            self._overflowed += remote.overflowed
 
     def _resign(self, role: str) -> None:
         with self._lock:
             self.role, self._controller, self._readings = role, None, _NO_READINGS
             self._earlier_hits.clear()
 
-    def _repair(self, remote: Remote) -> None:
+    def _repair(self, remote: Attachment) -> None:
         with self._lock:
             # The question also finds a connection that has died in silence.
             if remote.cookie() != self._pipeline.cookie or not self._controller:
@@ -226,15 +192,15 @@ class Session:
                 self._controller = Controller(remote, self._pipeline)
             try:
                 if self.role != "primary" or self._installed is not self._wanted:
-                    self._install(self._controller)
+                    self._install(self._controller, self._wanted)
                 elif balancer := self._balancer:
                     for news in balancer.tick(time.monotonic()):
                         tell(f"{self.address}: {news}")
             except MobiusError as error:
                 self._status.set(f"{error}; trying again")
 
-    def _install(self, controller: Controller) -> None:
-        plan, first = self._wanted, self.role != "primary"
+    def _install(self, controller: Controller, plan: Plan) -> None:
+        first = self.role != "primary"
         self._balancer = balancer = self._balancer or Balancer(controller, plan.state.drained_cores)
         balancer.controller = controller
         before, bank = self._installed, None if first else controller.bank
@@ -242,7 +208,7 @@ class Session:
         self._installed = plan
         self._place_cores(balancer)
         if first:
-            self.host.renew_lease()
+            self._endpoint.begin()
         if first or changed:
             controller.connection.exchange(b"")  # no packet of the old policy is left
         if bank is None:

@@ -5,6 +5,7 @@ import select
 import signal
 
 STOP = frozenset({signal.SIGINT, signal.SIGTERM})
+RELOAD = frozenset({signal.SIGHUP, signal.SIGUSR2})  # the second is Suricata's
 
 
 class Signals:
@@ -12,7 +13,7 @@ class Signals:
         self._woken, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake)  # whichever thread gets the signal
-        for number in (*STOP, signal.SIGHUP):
+        for number in STOP | RELOAD:
             signal.signal(number, lambda *_: None)
 
     def wait(self, seconds: float) -> set[int]:

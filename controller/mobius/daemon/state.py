@@ -2,17 +2,22 @@
 
 import json
 import os
+import shutil
+import stat
+from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from mobius._shared.files import make_folder
 from mobius.errors import MobiusError
 from mobius.policy.document import MAX_DEPTH
 from mobius.policy.settings import Core, Model
 
 FORMAT_VERSION = 1
+_MODE = 0o640
 _MAX_DEPTH = MAX_DEPTH + 2  # an item, under its section and its name
 _SCALARS = str, int, float, type(None)
 
@@ -115,12 +120,36 @@ def read_state(path: Path) -> State:
         raise MobiusError(f"{path}: {explain(error)}") from None
 
 
+def _places(log_dir: Path) -> tuple[Path, Path]:
+    return log_dir / "state" / "state.json", log_dir / "state.json"
+
+
+def find_state(log_dir: Path) -> Path:
+    sheltered, among_logs = _places(log_dir)
+    return among_logs if among_logs.exists() and not sheltered.exists() else sheltered
+
+
+def shelter_state(log_dir: Path) -> Path:
+    """Moves a state file that lies among the logs to a subfolder, which rotation leaves alone."""
+    sheltered, among_logs = _places(log_dir)
+    if find_state(log_dir) == among_logs:
+        make_folder(sheltered.parent)
+        if among_logs.is_symlink():
+            sheltered.symlink_to(among_logs.resolve())
+            among_logs.unlink()
+        else:
+            shutil.move(among_logs, sheltered)
+    return sheltered
+
+
 def write_state(path: Path, state: State) -> None:
     """Whenever the machine stops, the file holds the old state or the new one."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.new")
     try:
-        with draft.open("w") as file:
+        make_folder(path.parent)
+        with open(draft, "w", opener=partial(os.open, mode=0o600)) as file:
+            draft.chmod(stat.S_IMODE(path.stat().st_mode) if path.exists() else _MODE)
             file.write(json.dumps(state.model_dump(), indent=1) + "\n")
             file.flush()
             os.fsync(file.fileno())

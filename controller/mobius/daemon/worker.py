@@ -31,7 +31,7 @@ def work(port: int, interface: str, socket_path: Path, log_dir: Path) -> None:
     except MobiusError as error:
         raise MobiusError(f"{error} (a worker needs CAP_NET_RAW)") from None
     log = LiveLog(log_dir)
-    with closing(PluginHost(link, log)) as host:
+    with closing(PluginHost([link], log)) as host:
         follower = _Follower(port, interface, socket_path, link, host, log)
         follower.start()
         while not signals.wait(1) & STOP:

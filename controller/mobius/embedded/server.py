@@ -1,16 +1,18 @@
 """A live switch behind a gRPC server."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import grpc
 
+from mobius._shared.sockets import has_listener
 from mobius.embedded.arbitration import MOST_CLIENTS
 from mobius.embedded.service import Service
 from mobius.embedded.switch import EmbeddedSwitch
 from mobius.errors import MobiusError
 
-DEFAULT_ADDRESS = "127.0.0.1:9559"
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second switch would silently share the address
     ("grpc.max_receive_message_length", 256 << 20),
@@ -32,7 +34,7 @@ class Server:
     def __init__(
         self,
         switch: EmbeddedSwitch,
-        address: str = DEFAULT_ADDRESS,
+        address: str,
         *,
         interfaces: dict[int, str] | None = None,
         program: bytes | None = None,
@@ -42,12 +44,18 @@ class Server:
         # A stream holds a thread for as long as it lasts.
         threads = ThreadPoolExecutor(2 * MOST_CLIENTS)
         self._server = grpc.server(threads, [self._service.handler()], options=_OPTIONS)
+        usual_mask = os.umask(0o177)  # whoever can open a Unix socket controls the switch
         try:
+            # gRPC would take the path from a switch that runs.
+            if address.startswith("unix:") and has_listener(Path(address.removeprefix("unix:"))):
+                raise RuntimeError(address)
             self.port = self._listen(address, tls)
         except RuntimeError as error:
             self._service.stop()
             causes = "it is in use or is no address" + (", or a PEM file is bad" if tls else "")
             raise MobiusError(f"cannot listen on {address}: {causes}") from error
+        finally:
+            os.umask(usual_mask)
         self._server.start()
 
     def _listen(self, address: str, tls: Tls | None) -> int:

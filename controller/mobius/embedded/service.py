@@ -9,6 +9,7 @@ import grpc
 from finsy.proto import p4i, p4r, rpc_code, rpc_status
 
 from mobius._shared.batch import unpack
+from mobius._shared.sockets import EMBEDDED_MARK
 from mobius.embedded.arbitration import Arbiter, Client
 from mobius.embedded.layout import lay_out
 from mobius.embedded.packet_io import ControllerHeader
@@ -107,7 +108,8 @@ class Service:
             raise StatusError(rpc_code.FAILED_PRECONDITION, "no pipeline config has been set")
         return self._config
 
-    def _capabilities(self, _request: bytes, _context: grpc.ServicerContext) -> bytes:
+    def _capabilities(self, _request: bytes, context: grpc.ServicerContext) -> bytes:
+        context.set_trailing_metadata([EMBEDDED_MARK])
         return p4r.CapabilitiesResponse(p4runtime_api_version=_API_VERSION).SerializeToString()
 
     def _write(self, request: p4r.WriteRequest, context: grpc.ServicerContext) -> bytes:

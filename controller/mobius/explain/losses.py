@@ -17,6 +17,10 @@ _REASONS = {
     "evicted": ("eviction", "of a flow or its earlier bytes, at the memory cap"),
     "limit": ("packet", "on which a limit on work was met"),
     "plugin": ("packet", "for a plugin that hung or was not loaded"),
+    "ring": ("packet", "that found a ring full"),
+    "queue": ("packet", "that found the controller's queue full"),
+    "send": ("frame", "that could not be sent"),
+    "log": ("event", "that could not be written"),
 }
 
 
@@ -27,5 +31,10 @@ def describe_losses(
     for reason, amount in lost.items():
         if amount["packets"] and reason in only:
             unit, cause = _REASONS[reason]
-            size = counted(amount["bytes"], "byte")
-            yield f"not inspected in full: {counted(amount['packets'], unit)} ({size}) {cause}"
+            count, size = counted(amount["packets"], unit), counted(amount["bytes"], "byte")
+            is_live = reason in ("ring", "queue", "send", "log")
+            yield (
+                f"lost: {count} {cause}"
+                if is_live
+                else f"not inspected in full: {count} ({size}) {cause}"
+            )

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Host:
     """Any thread may call any method. Those that return bytes give frames for the switch.
 
     In a scan, the workers read captured frames, and a built-in plugin's failure, such as a full
-    disk, ends the run. Only a host with one worker can have more than the rules.
+    disk, ends the run. The workers share the rules, and each has its own instance of a plugin.
     """
 
     def __init__(
@@ -69,8 +70,13 @@ class Host:
         with self._changes:
             specs = {name: node.spec for name, node in self._nodes.items()} | {spec.name: spec}
             names = order(specs.values())
-            nodes = self._nodes | {spec.name: self._starter.start(spec)}
+            nodes = self._nodes | {spec.name: self._start(spec)}
             return self.arrange([nodes[name] for name in names], newest=nodes[spec.name])
+
+    def _start(self, spec: PluginSpec) -> Node:
+        node = self._starter.start(spec)
+        others = self.workers[1:] if node.plugin else ()
+        return replace(node, copies=tuple(self._starter.start(spec).plugin for _ in others))
 
     def unload(self, name: str) -> bytes:
         with self._changes:
@@ -82,14 +88,20 @@ class Host:
     def arrange(self, nodes: Sequence[Node], newest: Node | None = None) -> bytes:
         """Run these, which are in the order of the graph, and close all others."""
         places = {node.spec.name: place for place, node in enumerate(nodes)}
-        graph = [
-            (node.spec.id, [places[name] for name in node.spec.next if name in places], node.plugin)
-            for node in nodes
-        ]
+        edges = [[places[name] for name in node.spec.next if name in places] for node in nodes]
         with self._graph:
             self._set_rules(nodes, newest)
             self._nodes = {node.spec.name: node for node in nodes}
-            return b"".join(worker.set_plugins(graph, self._scans) for worker in self.workers)
+            return b"".join(
+                worker.set_plugins(
+                    [
+                        (n.spec.id, to, n.plugin_of(index))
+                        for n, to in zip(nodes, edges, strict=True)
+                    ],
+                    self._scans,
+                )
+                for index, worker in enumerate(self.workers)
+            )
 
     def _set_rules(self, nodes: Sequence[Node], newest: Node | None) -> None:
         """Every `use: rules` of a graph has the same rules, but for the moment of a change."""
@@ -124,7 +136,9 @@ class Host:
 
     def _plugin_stats(self, node: Node, each: "Sequence[native._Stats]") -> dict[str, Any]:
         counts = total([stats["plugins"][node.spec.id][0] for stats in each])
-        _, own, state, error = each[0]["plugins"][node.spec.id]
+        instances = [stats["plugins"][node.spec.id] for stats in each]
+        own = total([instance[1] for instance in instances])
+        _, _, state, error = min(instances, key=lambda it: (it[2] == "running", not it[3]))
         details: Mapping[str, Any] = {"reassembly": own} if node.takes_blocks else own
         if node.detection:
             details = shown_counts(

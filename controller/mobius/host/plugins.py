@@ -29,6 +29,10 @@ class Node:
     plugin: native.Plugin | None = None
     detection: Detection | None = None
     takes_blocks: bool = False
+    copies: tuple[native.Plugin | None, ...] = ()  # for the workers after the first
+
+    def plugin_of(self, worker: int) -> native.Plugin | None:
+        return self.copies[worker - 1] if worker and self.plugin else self.plugin
 
 
 @dataclass(frozen=True)

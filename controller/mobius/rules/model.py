@@ -162,6 +162,8 @@ class Rule:
     location: Location
     text: str
     action: Action = Action.ALERT
+    rejects_source: bool = True  # the ends that a reject tells
+    rejects_destination: bool = False
     gid: int = 1
     sid: int = 0
     rev: int = 0

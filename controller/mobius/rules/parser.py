@@ -230,6 +230,8 @@ def _evaluated(
     rule = draft.rule
     action, protocol = header[0].lower(), header[1].lower()
     rule.action = _ACTIONS[action]
+    rule.rejects_source = action != "rejectdst"
+    rule.rejects_destination = action in ("rejectdst", "rejectboth")
     rule.silent = action in ("pass", "sdrop")
     draft.protocols = _PROTOCOLS[protocol]
     draft.needs_packet = protocol == "tcp-pkt"

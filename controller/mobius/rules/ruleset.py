@@ -21,7 +21,20 @@ from mobius.rules.traffic import TrafficSettings
 from mobius.rules.variables import DEFAULTS, Variables
 
 MAX_RULES = 500_000
+_SID = re.compile(r"\bsid\s*:\s*([0-9]{1,10})\s*[;)]")
 _DEFINITION = re.compile(r"(?:var|ipvar|portvar)\s+(\w+)\s+([^#]+)")
+
+
+class BadRuleError(MobiusError):
+    def __init__(self, message: str, location: Location | None = None, text: str = "") -> None:
+        super().__init__(message, location)
+        self.text = text
+
+    @property
+    def sid(self) -> int | None:
+        """As far as it can be told."""
+        found = _SID.search(self.text)
+        return int(found[1]) if found else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,13 +141,16 @@ def _variables(
 def _parse(
     lines: Iterable[tuple[Location, str]], variables: Variables
 ) -> tuple[list[AnyRule], list[MobiusError]]:
-    parsed, errors = [], []
+    parsed = []
+    errors: list[MobiusError] = []
     for location, text in lines:
         if not _DEFINITION.match(text):
             try:
                 parsed.append(parse_rule(text, location, variables))
             except MobiusError as error:
-                errors.append(MobiusError(error.message, location))  # without its stack frames
+                errors.append(
+                    BadRuleError(error.message, location, text)
+                )  # without its stack frames
     return parsed, errors
 
 

@@ -16,6 +16,7 @@ import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code, rpc_status
 
 from mobius._shared.batch import Record, pack, unpack
+from mobius._shared.sockets import EMBEDDED_MARK
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.runtime.frames import Report, from_host
@@ -166,6 +167,12 @@ class Remote:
             yield
         except grpc.RpcError as error:
             raise self._error(_explain(error)) from error
+
+    def is_embedded(self) -> bool:
+        with suppress(grpc.RpcError):  # an old server has no such call
+            _, call = self._stub.Capabilities.with_call(p4r.CapabilitiesRequest(), _PROBE_SECONDS)
+            return EMBEDDED_MARK in map(tuple, call.trailing_metadata() or ())
+        return False
 
     def cookie(self) -> int | None:
         request = p4r.GetForwardingPipelineConfigRequest(

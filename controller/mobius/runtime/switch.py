@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, Self, SupportsBytes
 
 from mobius._shared.batch import Record, pack, unpack
+from mobius._shared.sockets import local_switch
 from mobius.compiler.deployment import prepare
 from mobius.compiler.profile import V1MODEL, Profile
 from mobius.errors import MobiusError
@@ -98,14 +99,18 @@ class Switch:
 
 
 def connect(
-    address: str = "127.0.0.1:9559",
+    address: str | None = None,
     *,
     device_id: int = 1,
     election_id: int = 1,
     tls: Tls | None = None,
     timeout: float = 10,
 ) -> Switch:
-    """Control a running BMv2 or `mobius switch`, whose CPU port must be 510."""
+    """Control a running BMv2 or `mobius switch`, whose CPU port must be 510.
+
+    With no address, it is this user's `mobius switch` if one runs, or else 127.0.0.1:9559.
+    """
+    address = address or local_switch()
     remote = Remote(address, device_id=device_id, election_id=election_id, tls=tls, timeout=timeout)
     resources = ExitStack()
     resources.enter_context(closing(remote))

@@ -1,0 +1,51 @@
+"""What `mobius ctl health` complains of."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mobius._shared.wording import counted
+
+_RECENT_SECONDS = 60
+# The losses that are Mobius's own doing, and not the traffic's.
+_OWN_LOSSES = {
+    "ring": ("packet", "lost at a full ring"),
+    "queue": ("packet", "lost at the controller's full queue"),
+    "send": ("frame", "could not be sent"),
+    "plugin": ("packet", "passed a plugin that hung or was not loaded"),
+    "evicted": ("eviction", "at the memory cap"),
+    "log": ("event", "could not be written"),
+}
+
+
+class Health:
+    """Remembers when each loss was last seen to grow."""
+
+    def __init__(self) -> None:
+        self._counts = dict.fromkeys(_OWN_LOSSES, 0)
+        self._grown: dict[str, float] = {}
+
+    def observe(self, lost: Mapping[str, Mapping[str, int]]) -> None:
+        for reason, before in self._counts.items():
+            if lost[reason]["packets"] > before:
+                self._counts[reason], self._grown[reason] = (
+                    lost[reason]["packets"],
+                    time.monotonic(),
+                )
+
+    def faults(self, stats: Mapping[str, Any], *, lacks_rules: bool) -> Iterator[str]:
+        for switch in stats["switches"]:
+            if switch["state"] not in ("primary", "standby"):
+                yield f"no switch: {switch['message'] or switch['address']}"
+            for each in switch.get("interfaces", ()):
+                if each["state"] != "up":
+                    yield f"link {each['name']}: {each['state']}"
+        for worker in stats["workers"]:
+            if worker["state"] != "running":
+                yield f"worker {worker['interface']} does not run"
+        if lacks_rules:
+            yield "no rule is loaded"
+        for reason, when in list(self._grown.items()):
+            if time.monotonic() - when < _RECENT_SECONDS:
+                unit, what = _OWN_LOSSES[reason]
+                yield f"recent loss: {counted(self._counts[reason], unit)} {what}, in all"

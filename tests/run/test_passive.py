@@ -1,0 +1,188 @@
+"""`mobius run` as a sensor that only listens."""
+
+import fcntl
+import os
+import signal
+import struct
+import subprocess
+import time
+
+import pytest
+from scapy.layers.inet import IP, UDP, fragment
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+
+from bench._live import MOBIUS, datagram, listen, tap, until
+from support.live import ctl, events, faults, waiting
+from support.rules import Session, rule
+
+ATTACK = rule('content:"attack";', "alert udp any any -> any any")
+EXCHANGE = [
+    rule('flow:established,to_server; content:"ask"; flowbits:set,asked; noalert;'),
+    rule('flow:established,to_client; content:"answer"; flowbits:isset,asked;', sid=2),
+]
+
+
+def ip(*words):
+    subprocess.run(["ip", *words], check=True)
+
+
+def await_alerts(sensor, count):
+    until(lambda: len(events(sensor)) >= count, f"{count} alerts")
+    return events(sensor)
+
+
+def test_it_alerts_amid_open_connections_and_never_transmits(run):
+    sensor = run([rule('flow:established; content:"attack";')], "-i", "s1", "-i", "s2")
+    with tap(1) as one, tap(2) as two:
+        before = time.time()
+        for frame in Session().up(b"an att", b"ack").frames[3:]:
+            two.send(frame)
+        (alert,) = await_alerts(sensor, 1)
+        assert sensor.stop() == 0 and waiting(one) == []
+    assert alert["in_iface"] == "s2" and "pcap_cnt" not in alert
+    assert alert["timestamp"][:19] >= time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(before))
+    assert sensor.said.startswith("mobius: 1 rule loaded, 0 not evaluated, 0 bad\nmobius: ready on")
+    stats = events(sensor, "stats")[-1]["stats"]
+    assert stats["capture"] == {"kernel_packets": 2, "kernel_drops": 0}
+    assert (stats["decoder"], stats["detect"]) == ({"pkts": 2, "bytes": 117}, {"alert": 1})
+
+
+def with_link(frame, link):
+    return frame[:12] + link + frame[14:]
+
+
+@pytest.mark.parametrize(
+    ("up", "down"),
+    [
+        ("0800", "0800"),
+        ("88a8 0005 8100 0006 0800", "88a8 0005 8100 0006 0800"),
+        ("8847 00010040 00020140", "0800"),
+        ("8864 1100 0001 0100 0021", "0800"),
+    ],
+    ids=["plain", "tags", "labels one way", "PPPoE one way"],
+)
+def test_a_flow_meets_one_worker_from_either_interface(run, folder, up, down):
+    (folder / "who.py").write_text(WHO)
+    (folder / "p.yaml").write_text(
+        "version: 1\nplugins: {rules: {use: rules, next: who}, who: {use: 'who.py:Who'}}"
+    )
+    sensor = run(EXCHANGE, "-i", "s1", "-i", "s2", "--workers", "3", "-c", folder / "p.yaml")
+    with tap(1) as one, tap(2) as two:
+        for client in range(60):
+            talk = Session((f"10.0.{client}.1", 4000)).up(b"ask").down(b"answer")
+            for side, frame in zip((0, 1, 0, 0, 1), talk.frames, strict=True):
+                (one, two)[side].send(with_link(frame, bytes.fromhex((up, down)[side])))
+        assert len(await_alerts(sensor, 60)) == 60
+    assert sensor.stop() == 0
+    shares = [event["packets"] for event in events(sensor, "share")]
+    assert sum(shares) == 300 and len(shares) == 3 and all(n and not n % 5 for n in shares)
+
+
+WHO = """
+from mobius.plugin import Plugin
+
+class Who(Plugin):
+    packets = 0
+
+    def on_packet(self, packet):
+        self.packets += 1
+
+    def close(self):
+        self.context.emit({"event_type": "share", "packets": self.packets})
+"""
+
+
+def test_fragments_ipv6_and_thresholds_count_over_all_workers(run):
+    counted = 'content:"attack"; detection_filter: track by_dst, count 10, seconds 60;'
+    sensor = run([rule(counted, "alert udp any any -> any any")], "-i", "s1", "--workers", "4")
+    link = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
+    with tap(1) as wire:
+        for n in range(18):
+            wire.send(bytes(link / IPv6(src=f"fd00::{n + 1}", dst="fd01::1") / UDP() / b"attack"))
+            whole = IP(src=f"10.0.{n}.1", dst="192.0.2.1") / UDP() / b"......attack"
+            for part in fragment(whole, 16):
+                wire.send(bytes(link / Dot1AD(vlan=5) / Dot1Q(vlan=6) / part))
+    until(lambda: sensor.ask("stats")["decoder"]["pkts"] == 54)
+    assert sensor.stop() == 0
+    assert (
+        sorted(str(alert.get("vlan")) for alert in events(sensor)) == ["None"] * 8 + ["[5, 6]"] * 8
+    )
+
+
+def test_what_this_machine_sends_is_seen(run):
+    sensor = run([ATTACK], "-i", "s1")
+    with listen("s1") as own:
+        own.send(datagram(b"attack"))
+    await_alerts(sensor, 1)
+
+
+def test_a_tun_device_is_read_as_raw_ip(run, links):
+    if not os.access("/dev/net/tun", os.W_OK):
+        pytest.skip("NOT RUN: needs /dev/net/tun")
+    with open("/dev/net/tun", "r+b", buffering=0) as device:  # noqa: PTH123
+        set_interface, tun_without_info = 0x400454CA, 0x1001
+        fcntl.ioctl(device, set_interface, struct.pack("16sH22x", b"tun0", tun_without_info))
+        ip("link", "set", "tun0", "up")
+        sensor = run([ATTACK], "-i", "tun0")
+        device.write(datagram(b"attack")[14:])
+        assert await_alerts(sensor, 1)[0]["src_ip"] == "10.0.0.1"
+
+
+def test_a_link_that_goes_down_or_is_made_again_is_picked_up(run):
+    sensor = run([ATTACK], "-i", "s1")
+
+    def alerts_again():
+        count = len(events(sensor))
+        until(lambda: faults(sensor) == [])
+        with tap(1) as wire:
+            until(lambda: wire.send(datagram(b"attack")) and len(events(sensor)) > count)
+
+    ip("link", "set", "s1", "down")
+    until(lambda: faults(sensor) == ["link s1: down"])
+    ip("link", "set", "s1", "up")
+    alerts_again()
+    ip("link", "delete", "s1")
+    until(lambda: faults(sensor) == ["link s1: missing"])
+    ip("link", "add", "s1", "up", "type", "veth", "peer", "far1")
+    until(lambda: faults(sensor) == ["link s1: no carrier"])
+    ip("link", "set", "far1", "up")
+    alerts_again()
+    assert "mobius: s1: missing\n" in sensor.said and sensor.said.endswith("mobius: s1: up\n")
+
+
+def test_every_packet_past_a_full_ring_is_counted(run):
+    sensor, sent = run([ATTACK], "-i", "s1", "--workers", "8"), 20_000
+    sensor.process.send_signal(signal.SIGSTOP)
+    with tap(1) as wire:
+        for _ in range(sent):
+            wire.send(datagram(b"quiet"))
+    sensor.process.send_signal(signal.SIGCONT)
+
+    def settled():
+        stats = sensor.ask("stats")
+        return stats["decoder"]["pkts"] + stats["lost"]["ring"]["packets"] == sent and stats
+
+    stats = until(settled)
+    lost = stats["lost"]["ring"]["packets"]
+    assert stats["capture"] == {"kernel_packets": sent, "kernel_drops": lost} and lost > 0
+    assert f"lost: {lost:,} packets that found a ring full" in ctl(sensor, "stats")
+    assert faults(sensor) == [f"recent loss: {lost:,} packets lost at a full ring, in all"]
+
+
+def test_it_needs_no_root(folder, links):
+    (folder / "rules").write_text(ATTACK)
+    with_rights = "--bounding-set=-all,+net_raw,+net_admin"
+    words = ["run", "-i", "s1", "-S", "rules", "--socket", "ctl", "--metrics-port", "0"]
+    refused = subprocess.run(
+        ["setpriv", "--bounding-set=-all", *MOBIUS, *words], cwd=folder, capture_output=True
+    )
+    assert (refused.returncode, b"CAP_NET_RAW" in refused.stderr) == (1, True)
+    command = ["setpriv", with_rights, *MOBIUS, *words]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE) as sensor, tap(1) as wire:
+        try:
+            assert any(b"ready on s1" in line for line in sensor.stderr)
+            wire.send(datagram(b"attack"))
+            until((folder / "fast.log").read_text)
+        finally:
+            sensor.terminate()
