@@ -61,19 +61,13 @@ def mobius(
     return _run(lambda _: command, capture, rules)
 
 
-def suricata(
-    capture: Path,
-    rules: Path,
-    variables: Mapping[str, str],
-    *,
-    parsers: bool = False,
-    midstream: bool = False,
-) -> Run:
-    """One thread, Hyperscan, no checksums and no limit on a stream's depth."""
+def suricata_config(
+    variables: Mapping[str, str], *, parsers: bool, midstream: bool
+) -> dict[str, Any]:
     listed = subprocess.check_output(["suricata", "--list-app-layer-protos"], text=True)
     protocols = [line for line in listed.splitlines() if line.replace("-", "").isalnum()]
     values = DEFAULTS | dict(variables)
-    config = {
+    return {
         "vars": {
             "address-groups": {k: v for k, v in values.items() if not k.endswith("_PORTS")},
             "port-groups": {k: v for k, v in values.items() if k.endswith("_PORTS")},
@@ -89,6 +83,18 @@ def suricata(
         "stats": {"enabled": "no"},
         "outputs": [{"eve-log": {"enabled": "yes", "filename": "eve.json", "types": ["alert"]}}],
     }
+
+
+def suricata(
+    capture: Path,
+    rules: Path,
+    variables: Mapping[str, str],
+    *,
+    parsers: bool = False,
+    midstream: bool = False,
+) -> Run:
+    """One thread, Hyperscan, no checksums and no limit on a stream's depth."""
+    config = suricata_config(variables, parsers=parsers, midstream=midstream)
 
     def command(folder: Path) -> list[str]:
         path = folder / "suricata.yaml"
