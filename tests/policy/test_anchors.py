@@ -38,7 +38,7 @@ def test_merges_that_follow_each_other_are_flat(tmp_path):
         (f"acl:\n- source_port: &p [{PORTS}, x]", "- source_port: *p", "'x' is not a port"),
         (f"policies:\n  p: &p {{{PORTS}}}", "  p#: *p", "unknown key '1'"),
         (f"policies:\n  p: {{patterns: &p [{PORTS}]}}", "  p#: {patterns: *p, match: x}", "'x'"),
-        (f"policies:\n  p: {{patterns: &p [{PORTS}]}}", "  p#: {patterns: *p}", "lanes are full"),
+        (f"policies:\n  p: {{patterns: &p [{PORTS}]}}", "  p#: {patterns: *p}", "in lanes"),
     ],
     ids=["list", "text", "bad list", "bad mapping", "bad patterns", "patterns"],
 )

@@ -10,7 +10,7 @@ from support.host_wrappings import WRAPPINGS
 STAGES = ["decode", "flow", "stream", "detect", "log"]
 SOURCES = [
     *(file for stage in STAGES for file in sorted(fuzzing.ROOT.glob(f"native/{stage}/*.cpp"))),
-    *(f"native/worker/{part}.cpp" for part in ("worker", "verdicts", "plugin_graph")),
+    *(f"native/worker/{part}.cpp" for part in ("worker", "verdicts", "rejection", "plugin_graph")),
     "fuzz/worker.cpp",
 ]
 LIBRARIES = ["-lhs", "-lpcre2-8", "-lpcap", "-lcrypto"]

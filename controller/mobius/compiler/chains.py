@@ -46,7 +46,7 @@ class Memory:
         self.entries: list[Entry] = []
         self.profile = profile
         self._header_room = profile.capacities["header_tests"]
-        self._lane_room = profile.capacities[LANES]
+        self._patterns = 0
         self._last_id = profile.capacities["policy_memory"]
         self._free = (n for n in range(self._last_id, 0, -1) if n not in cells)
 
@@ -98,10 +98,10 @@ class Memory:
             self.entries += dict.fromkeys(tests)
         else:
             parts = list(self._parts(cell.test.patterns, capacity, cell.location))
-            self._lane_room -= sum(len(patterns) for _, patterns in parts)
-            if self._lane_room < 0:
-                most = self.profile.capacities[LANES]
-                raise MobiusError(f"the lanes are full here, at {most:,} patterns", cell.location)
+            self._patterns += sum(len(patterns) for _, patterns in parts)
+            if self._patterns > (most := self.profile.capacities[LANES]):
+                needs = f"needs {self._patterns:,} entries in {LANES}, which holds {most:,}"
+                raise MobiusError(f"up to here, the policy {needs}", cell.location)
             numbers = [number, *(self._spare(cell.location) for _ in parts[1:])]
             after = [*map(to_policy, numbers[1:]), on_mismatch]
             for index, (fold, patterns) in enumerate(parts):

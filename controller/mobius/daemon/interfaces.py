@@ -13,7 +13,7 @@ from mobius._shared import native
 from mobius._shared.batch import pack, unpack
 from mobius._shared.wording import counted
 from mobius.daemon.log import LiveLog
-from mobius.daemon.notices import tell
+from mobius.daemon.notices import Status, tell
 from mobius.daemon.plugin_host import PluginHost
 from mobius.daemon.worker import require_interface
 from mobius.errors import MobiusError
@@ -24,7 +24,7 @@ _SIOCGIFFLAGS, _UP, _RUNNING = 0x8913, 0x01, 0x40
 _FLAGS_REQUEST = struct.Struct("16sH22x")
 
 
-class _Status(NamedTuple):
+class _Link(NamedTuple):
     number: int  # the kernel's, which a device that is made again does not keep
     state: str
 
@@ -33,17 +33,15 @@ class _Status(NamedTuple):
         return self.state in ("up", "no carrier")
 
 
-def _status(name: str) -> _Status:
+def _link(name: str) -> _Link:
     with socket.socket(socket.AF_UNIX) as kernel:
         try:
             answer = fcntl.ioctl(kernel, _SIOCGIFFLAGS, _FLAGS_REQUEST.pack(name.encode(), 0))
             number = socket.if_nametoindex(name)
         except OSError:
-            return _Status(0, "missing")
+            return _Link(0, "missing")
     _, flags = _FLAGS_REQUEST.unpack(answer)
-    return _Status(
-        number, "down" if not flags & _UP else "up" if flags & _RUNNING else "no carrier"
-    )
+    return _Link(number, "down" if not flags & _UP else "up" if flags & _RUNNING else "no carrier")
 
 
 class _Switches(InProcess):
@@ -93,7 +91,9 @@ class Interfaces:
         self._ready = threading.Event()
         self._names, self._forwards = list(names), forwards
         self._switches = _Switches(workers)
-        self._statuses: list[_Status] = []
+        self._links: list[_Link] = []
+        self._needs_rings = True
+        self._failure = Status()
         self._lock = threading.Lock()
 
     def make_host(self, log: LiveLog) -> PluginHost:
@@ -112,36 +112,35 @@ class Interfaces:
     def begin(self) -> None:
         self._follow_links()
         self._ready.set()
-        tell(f"ready on {self.address}, with {counted(len(self._switches.switches), 'worker')}")
+        workers = counted(len(self._switches.switches), "worker")
+        tell(f"ready on {self.address}, with {workers}")
 
     def tend(self) -> None:
-        if self._ready.is_set():
-            self._follow_links()
+        try:
+            if self._ready.is_set():
+                self._follow_links()
+        except MobiusError as error:
+            self._failure.set(f"{error}; trying again")
 
     def _follow_links(self) -> None:
         with self._lock:
-            was_down, now = self.rings.was_down(), [_status(name) for name in self._names]
-            before = self._statuses or [_Status(0, "up")] * len(now)
-            reopens = not self._statuses
+            was_down, now = self.rings.was_down(), [_link(name) for name in self._names]
+            before = self._links or [each._replace(state="up") for each in now]
             for name, flapped, old, new in zip(self._names, was_down, before, now, strict=True):
-                is_back = new.can_be_read and (flapped or new.number != old.number)
-                reopens |= is_back or (new.can_be_read and not old.can_be_read)
+                was_away = flapped or new.number != old.number or not old.can_be_read
+                self._needs_rings |= was_away and new.can_be_read
                 if new.state != old.state:
                     tell(f"{name}: {new.state}")
-                elif is_back and self._statuses:
+                elif was_away and new.can_be_read:
                     tell(f"{name}: was down for a moment")
-            self._statuses = now
-            try:
-                if reopens:
-                    self.rings.open([each.can_be_read for each in now])
-            except MobiusError as error:
-                if not self._ready.is_set():
-                    raise
-                tell(f"{error}; trying again")
-                self._statuses = [each._replace(number=0) for each in now]
+            self._links = now
+            if self._needs_rings:
+                self.rings.open([each.can_be_read for each in now])
+                self._needs_rings = False
+                self._failure.set("")
 
     def stats(self) -> dict[str, Any]:
-        states = [each.state for each in self._statuses] or ["starting"] * len(self._names)
+        states = [each.state for each in self._links] or ["starting"] * len(self._names)
         each = [
             {"name": name, "state": state, **counts}
             for name, state, counts in zip(self._names, states, self.rings.stats(), strict=True)

@@ -17,6 +17,9 @@ _REASONS = {
     "evicted": ("eviction", "of a flow or its earlier bytes, at the memory cap"),
     "limit": ("packet", "on which a limit on work was met"),
     "plugin": ("packet", "for a plugin that hung or was not loaded"),
+}
+# The daemon's, whose sizes are not known.
+_LIVE_REASONS = {
     "ring": ("packet", "that found a ring full"),
     "queue": ("packet", "that found the controller's queue full"),
     "send": ("frame", "that could not be sent"),
@@ -29,12 +32,10 @@ def describe_losses(
 ) -> Iterator[str]:
     """A line for each reason that is not zero."""
     for reason, amount in lost.items():
-        if amount["packets"] and reason in only:
+        if amount["packets"] and reason in _LIVE_REASONS:
+            unit, cause = _LIVE_REASONS[reason]
+            yield f"lost: {counted(amount['packets'], unit)} {cause}"
+        elif amount["packets"] and reason in only:
             unit, cause = _REASONS[reason]
-            count, size = counted(amount["packets"], unit), counted(amount["bytes"], "byte")
-            is_live = reason in ("ring", "queue", "send", "log")
-            yield (
-                f"lost: {count} {cause}"
-                if is_live
-                else f"not inspected in full: {count} ({size}) {cause}"
-            )
+            size = counted(amount["bytes"], "byte")
+            yield f"not inspected in full: {counted(amount['packets'], unit)} ({size}) {cause}"
