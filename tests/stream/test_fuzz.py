@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from support import fuzzing
 from support.host_streams import fragment
 from support.host_traffic import Talk
@@ -37,6 +39,7 @@ def seeds(count):
         yield seed
 
 
+@pytest.mark.timeout(900)  # it compiles the worker with sanitizers
 def test_seeded_inputs_break_no_promise(tmp_path):
     fuzzing.replay(tmp_path, SOURCES, seeds(2000), LIBRARIES)
 
