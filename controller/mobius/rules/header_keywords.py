@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from mobius._shared import ranges
 from mobius.errors import MobiusError
-from mobius.rules import ranges
 from mobius.rules.draft import Draft, Keyword
 from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, FieldTest, Flowbit
 from mobius.rules.syntax import U16, U32, arguments, integer, negation, one_of, shown

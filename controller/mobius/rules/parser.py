@@ -4,8 +4,9 @@ import difflib
 import re
 from dataclasses import replace
 
+from mobius._shared import ranges
 from mobius.errors import Location, MobiusError
-from mobius.rules import header_keywords, payload_keywords, ranges, unsupported
+from mobius.rules import header_keywords, payload_keywords, unsupported
 from mobius.rules.draft import Draft, Keyword
 from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, Action, Rule, Skipped
 from mobius.rules.syntax import (

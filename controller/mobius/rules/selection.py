@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
+from mobius._shared import ranges
 from mobius.pipeline.constants import KEY_BYTES
-from mobius.rules import ranges
 from mobius.rules.model import (
     PAYLOAD,
     SCTP,

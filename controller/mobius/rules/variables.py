@@ -6,8 +6,8 @@ import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from mobius._shared import ranges
 from mobius.errors import MobiusError, printable
-from mobius.rules import ranges
 from mobius.rules.syntax import U16, integer, shown
 from mobius.rules.trigger import ANY_PORT, Addresses, Ranges
 

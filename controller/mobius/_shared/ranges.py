@@ -1,8 +1,8 @@
 """Sets of integers, as sorted inclusive ranges."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from mobius.rules.trigger import Ranges
+Ranges = tuple[tuple[int, int], ...]
 
 
 def union(ranges: Iterable[tuple[int, int]]) -> Ranges:
@@ -41,3 +41,13 @@ def intersect(first: Ranges, second: Ranges) -> Ranges:
 
 def contains(ranges: Ranges, value: int) -> bool:
     return any(low <= value <= high for low, high in ranges)
+
+
+def aligned_blocks(low: int, high: int) -> Iterator[tuple[int, int]]:
+    """The fewest prefixes that make up a range: each one's start, and its count of free bits."""
+    while low <= high:
+        free = (high - low + 1).bit_length() - 1
+        if low:
+            free = min(free, (low & -low).bit_length() - 1)
+        yield low, free
+        low += 1 << free
