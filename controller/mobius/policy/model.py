@@ -114,6 +114,7 @@ class RuleSources:
     thresholds: Path | None = None
     midstream: bool = False
     required: bool = False  # without a rule, the run has nothing to do
+    events: tuple[str, ...] | None = None  # the types to log; None leaves it to the configuration
 
 
 @dataclass(slots=True)
