@@ -1,8 +1,7 @@
 // Counts matches over all flows, for threshold, detection_filter and rate_filter.
 #pragma once
 
-#include <mutex>
-
+#include "common/shared_table.hpp"
 #include "detect/alert.hpp"
 
 namespace mobius::detect {
@@ -12,7 +11,8 @@ class ThresholdTable {
  public:
   // Marks the alert as suppressed or gives it another action. False if the match does not count.
   bool apply(Alert& alert);
-  uint64_t evicted() const;
+  uint64_t evicted() const { return counts_.evicted(); }
+  SharedMemory& memory() { return counts_.memory(); }
 
  private:
   struct Key {
@@ -25,13 +25,11 @@ class ThresholdTable {
     std::optional<uint64_t> changed_at{};  // in seconds, while a rate filter has changed the action
   };
 
-  Count& count_for(const Alert& alert, Track track);
-  bool passes(const Threshold& threshold, Count& count, Alert& alert);
-  void filter_rate(const RateFilter& filter, Count& count, Alert& alert);
+  static Key key_of(const Alert& alert, Track track);
+  static bool passes(const Threshold& threshold, Count& count, Alert& alert);
+  static void filter_rate(const RateFilter& filter, Count& count, Alert& alert);
 
-  mutable std::mutex mutex_;
-  LruTable<Key, Count> counts_;
-  uint64_t evicted_ = 0;
+  SharedTable<Key, Count> counts_{1 << 18};
 };
 
 }  // namespace mobius::detect
