@@ -13,4 +13,5 @@ services:
 shed:
   tls: true
   ssh: true
+  quic: true
   # after_bytes: 1048576 # also all of a flow past Suricata's default reassembly depth

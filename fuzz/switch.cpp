@@ -30,7 +30,7 @@ Device& ready_switch() {
   }
   Words numbers(parts[0].size() / sizeof(Word));
   std::memcpy(numbers.data(), parts[0].data(), parts[0].size());
-  device.load("", read_layout(numbers), parts[1], 1);
+  device.load("", read_layout(numbers), parts[1], 8);
   for (size_t i = 2; i < parts.size(); ++i) device.write(parts[i]);
   device.with_pipeline([](auto& pipeline) {
     for (const uint16_t port : {1, 2}) pipeline->clone_sessions[port + 1] = {{port, 0}};

@@ -18,7 +18,7 @@ from support.policies import udp
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if TARGET == "tofino" and (difference := on_tofino.difference(item.name)):
+        if TARGET == "tofino" and (difference := on_tofino.difference(item.nodeid)):
             item.add_marker(pytest.mark.skip(f"on Tofino, {difference}"))
 
 

@@ -13,7 +13,7 @@ from mobius.runtime.controller import Controller
 from mobius.runtime.remote import Remote
 from mobius.topologies import tester
 
-# Tests of what only v1model does, by a part of their names.
+# Tests of what only v1model does, by a part of their names or their files'.
 _DIFFERENCES = {
     "vanished": "a lost packet holds up its successors in another way",
     "padding_and_headers": "an operator's pattern cannot start with a zero",
@@ -28,7 +28,10 @@ _DIFFERENCES = {
     "forged_syn_fin": "a dropped flow's SYN is dropped too",
     "disturbed_handshake": "only a whole handshake, in order, establishes a flow",
     "on_every_vlan": "an operator's shunt is for untagged flows",
-    "longer_frame": "the limit is on the payload",
+    "longer_frame": "a payload's length is limited",
+    "test_releases": "no flow is released or shed",
+    "test_tunnels": "every tunnel is left to the host",
+    "test_sharing": "sensors share no packets with workers, and `fail` is fixed",
 }
 
 

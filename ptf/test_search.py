@@ -36,11 +36,11 @@ def test_the_last_bytes_are_searched_at_any_payload_length(rig):
     assert (seen.frames, seen.dropped) == ({4: misses}, {"policy": len(hits)})
 
 
-def test_a_longer_frame_goes_to_the_host_as_uncertain(rig, own_udp):
+def test_a_longer_frame_is_searched_too_and_leaves_whole(rig):
     rig.install(dropping([b"end!"], **JUMBO))
-    frame = own_udp(b"end!".rjust(c.MAX_SEARCHED_FRAME, b"."))
-    seen = rig.run([frame], port=3)
-    assert (seen.frames[4], seen.reasons()) == ([frame], ["oversize"])
+    hit, miss = (udp(text.rjust(9500, b".")) for text in (b"end!", b"end"))
+    seen = rig.run([hit, miss], port=3)
+    assert (seen.frames, seen.dropped, seen.uncertain) == ({4: [miss]}, {"policy": 1}, {})
 
 
 def test_padding_and_headers_are_not_payload(rig):

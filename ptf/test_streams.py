@@ -7,7 +7,7 @@ import pytest
 from mobius import DROP, OUT, SHUNT, Patterns
 from mobius.pipeline import constants as c
 from rig import PROFILE
-from support.collisions import colliding_talks
+from support.collisions import neighbours
 from support.host_traffic import ACK, FIN, RST, SYN
 from support.policies import chain, dropping, with_rules
 
@@ -136,8 +136,9 @@ def test_disorder_can_be_dropped_so_that_the_sender_repeats_it_in_order(rig, tal
 @pytest.mark.parametrize("ending", ["fin", "rst", "timeout"])
 def test_a_colliding_flow_inherits_nothing_and_gets_the_entry_once_it_is_free(rig, talk, ending):
     rig.install(dropping([SIGNATURE], **MIRROR))
-    owner, other = colliding_talks(talk())
-    after_handshake(rig, owner, [owner.up(0, SIGNATURE[:CUT])])
+    other = talk()
+    for owner in neighbours(other):
+        after_handshake(rig, owner, [owner.up(0, SIGNATURE[:CUT])])
     seen = rig.run([other.up(CUT, SIGNATURE[CUT:])])
     assert (seen.reasons(), seen.dropped) == (["collision"], {})
 

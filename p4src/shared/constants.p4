@@ -20,6 +20,9 @@
 #define OP_PROGRESS 7   // `core` has finished its packets up to the sequence number `argument`
 #define OP_TOP_FLOW 8   // answered with a top_flow_t for the detector's entry `argument`
 #define OP_LEASE 9      // the sender's cores are alive for `argument` ms, and take `core` KiB
+#define OP_RELEASE 10   // spare the workers this flow's ciphertext; `argument` is a SHED_ reason
+#define OP_COLLECT 11   // answered with what a released flow's workers have been spared
+// In an op that names a flow, `core` is the count of further tunnels that the flow lies in.
 
 // from_host_t.flags
 #define CAPTURE_PORTS_AS_WRITTEN 0x01  // any protocol's first four bytes are ports
@@ -32,7 +35,17 @@
 #define FLAG_HELD 0x04       // and it is forwarded only if the core hands it back
 #define FLAG_FORWARDED 0x08
 #define FLAG_TO_SERVER 0x10
-#define FLAG_SENSOR 0x20     // the core is a stock sensor
+#define FLAG_SENSOR 0x20     // a stock sensor is given this packet
+#define FLAG_RELEASED 0x40   // its flow was released, and `history` holds a spared_t
+
+// to_host_t.history_length, from this bit up: how many tunnels the switch has looked into
+#define DEPTH_SHIFT 6
+#define MAX_DEPTH 3
+
+// The tunnels that the switch looks into
+#define TUNNEL_VXLAN 1
+#define TUNNEL_GENEVE 2
+#define TUNNEL_GRE 3
 
 // to_host_t.uncertain: why the switch could not follow a packet; 0 if it could
 #define UNCERTAIN_MALFORMED 1
@@ -57,11 +70,13 @@
 #define DROPPED_NO_ROUTE 6
 #define DROPPED_NO_CORE 7
 
-// to_host_t.shed: why the cores were spared a packet; 0 if they were not
+// to_host_t.shed: why the cores were spared a packet; 0 if they were not. A released flow's
+// ciphertext has its reason even when a worker is given it.
 #define SHED_SHUNT 1
 #define SHED_TLS 2
 #define SHED_SSH 3
 #define SHED_BYTE_LIMIT 4
+#define SHED_QUIC 5
 
 // to_host_t.handshake
 #define HANDSHAKE_UNSEEN 0
@@ -73,7 +88,7 @@
 #define LANES 32
 #define KEY_BYTES 32
 #define HISTORY_BYTES 31
-#define MAX_SEARCHED_FRAME 9216
+#define MAX_SEARCHED_BYTES 4194304  // a payload's length, times the passes that it has taken
 #define CLASS_BITS 256
 
 // What follows a classifier rule or a policy: a kind in the top byte, then a 16-bit ID.
@@ -119,6 +134,7 @@
 #define EVENT_REFUSED 8
 #define EVENT_WAITS 9
 #define EVENT_LOST 10
+#define EVENT_UNJUDGED 11
 #define COUNTER_CELLS 16
 
 // Steering. A core's ID is its port, and then three bits for its queue.
@@ -162,5 +178,8 @@
 #define TUNNEL_PORT_SIZE 2048
 #define SERVICES 16
 #define PRIORITIES 4
-#define FLOWS 65536
+#define FLOW_BUCKETS 524288  // these two are the embedded switch's: runtime/pipeline.py has BMv2's
+#define STREAMS 524288
+#define FLOW_WAYS 4
+#define WILDCARDS 65536
 #define LOOP_SLOTS 32

@@ -1,56 +1,93 @@
-// All that is decided once for a packet, before its first policy.
+// All that is decided once for a packet, before its first policy. In a tunnel, the ACL is asked
+// about the outermost layer, and all the rest is about the innermost.
 
 #define OP_REFUSED 0xFF
+
+control NoteArrival(in from_host_t from_host, inout carried_t carried, in bit<48> microseconds) {
+    apply {
+        carried.ingress_port = carried.port;
+        carried.time_ns = (bit<64>)microseconds * 1000;
+        if (carried.port >= FIRST_HOST_PORT) {
+            carried.op = OP_REFUSED;
+            if (from_host.isValid() && from_host.ether_type == HOST_ETHER_TYPE &&
+                from_host.op != 0 && from_host.ingress_port < FIRST_HOST_PORT &&
+                (from_host.op != OP_PACKET || carried.port == CPU_PORT)) {
+                carried.op = from_host.op;
+                carried.ingress_port = (bit<9>)from_host.ingress_port;
+                if (from_host.time_ns != 0 || from_host.op == OP_PACKET) {
+                    carried.time_ns = from_host.time_ns;
+                }
+            }
+        }
+    }
+}
+
+control FindFlow(in headers_t hdr, inout metadata_t meta) {
+    apply {
+        meta.flow.side = sender_side(meta.inner);
+        flow_key_t key = KEY_OF(meta);
+        entry_t entry;
+        FindEntry.apply(key, meta.sizes, entry);
+        bool makes_entry = meta.carried.op < OP_RELEASE;
+        if (!entry.found && makes_entry) {
+            ClaimEntry.apply(key, meta.carried.time_ns, entry);
+        }
+        if (entry.found) {
+            meta.flow.tracked = 1;
+            meta.flow.index = entry.index;
+            if (makes_entry) {
+                TrackFlow.apply(hdr, meta);
+            }
+        } else if (meta.parsed.whole_tcp == 1 && meta.parsed.sent_length != 0) {
+            mark_uncertain(meta.carried, UNCERTAIN_COLLISION);
+        }
+    }
+}
 
 control Arrive(in headers_t hdr, inout metadata_t meta, in standard_metadata_t std) {
     apply {
         if (std.instance_type == INSTANCE_NEW) {
-            meta.carried.ingress_port = meta.carried.port;
-            meta.carried.time_ns = (bit<64>)std.ingress_global_timestamp * 1000;
-            if (meta.carried.port >= FIRST_HOST_PORT) {
-                meta.carried.op = OP_REFUSED;
-                if (hdr.from_host.isValid() && hdr.from_host.ether_type == HOST_ETHER_TYPE &&
-                    hdr.from_host.op != 0 && hdr.from_host.ingress_port < FIRST_HOST_PORT &&
-                    (hdr.from_host.op != OP_PACKET || meta.carried.port == CPU_PORT)) {
-                    meta.carried.op = hdr.from_host.op;
-                    meta.carried.ingress_port = (bit<9>)hdr.from_host.ingress_port;
-                    if (hdr.from_host.time_ns != 0 || hdr.from_host.op == OP_PACKET) {
-                        meta.carried.time_ns = hdr.from_host.time_ns;
-                    }
-                }
-            }
+            NoteArrival.apply(hdr.from_host, meta.carried, std.ingress_global_timestamp);
         }
-
-        bool admitted;
-        Admit.apply(meta, admitted);
-        if (!admitted) {
-            return;
+        if (meta.layer.kind == OUTERMOST) {
+            bool admitted;
+            Admit.apply(meta, admitted);
+            if (!admitted) {
+                return;
+            }
+            Route.apply(hdr.ethernet, meta);
         }
         meta.carried.phase = phase_t.PASS;
-        Route.apply(hdr.ethernet, meta);
         FindPayload.apply(hdr, meta, std);
-        FindTunnel.apply(hdr.udp, meta);
-        meta.flow.fragment = meta.parsed.fragment;
-        if (meta.settings.by_vlan == 1) {
-            meta.flow.vlans = meta.parsed.vlans;
+        if (is_false_tunnel(meta)) {
+            leave_tunnels(meta);
+            return;
         }
+        meta.flow.vlans = meta.settings.by_vlan == 1 ? meta.parsed.vlans : 0;
 
         bool data_packet = meta.carried.op <= OP_PACKET;
-        bool sets_verdict = false;
-        if (data_packet) {
-            events.count(EVENT_RECEIVED);
-            Classify.apply(meta);
-        } else {
-            sets_verdict = meta.carried.op >= OP_SHUNT && meta.carried.op <= OP_DROP_FLOW &&
-                           !is_wildcard(hdr.from_host);
+        bool names_flow = !data_packet && is_about_flow(meta.carried.op, hdr.from_host);
+        if (meta.layer.kind == OUTERMOST) {
+            meta.outer = meta.inner;
+            if (data_packet) {
+                events.count(EVENT_RECEIVED);
+                Classify.apply(meta);
+            } else if (names_flow) {
+                meta.layer.depth = (bit<2>)hdr.from_host.core;
+            }
         }
+        FindTunnel.apply(hdr.udp, meta);
         bit<8> kind = meta.carried.next[23:16];
         bool permitted = data_packet && kind != NEXT_DENY && kind != NEXT_SHUNT;
-        bool whole_packet = meta.outer.ip == 1 && meta.parsed.fragment == 0 &&
+        bool whole_packet = meta.inner.ip == 1 && meta.flow.fragment == 0 &&
                             meta.carried.uncertain != UNCERTAIN_MALFORMED;
+        bool tracks = names_flow || (permitted && meta.settings.track_flows == 1);
+        bool enters = tracks && meta.parsed.carries != 0;
 
-        if (whole_packet && (sets_verdict || (permitted && meta.settings.track_flows == 1))) {
-            TrackFlow.apply(hdr, meta);
+        if (whole_packet && tracks) {
+            if (!enters) {
+                FindFlow.apply(hdr, meta);
+            }
             if (data_packet) {
                 ApplyWildcard.apply(meta);
             }
@@ -64,10 +101,18 @@ control Arrive(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
         } else if (meta.flow.verdict == verdict_t.SHUNTED) {
             meta.carried.next = NEXT_SHUNT << 16;
             meta.carried.uncertain = 0;
+            enters = false;
         } else if (meta.settings.inspect_payloads == 0) {
             meta.carried.uncertain = 0;
         } else if (meta.settings.signatures == 1 && whole_packet) {
-            FindClasses.apply(meta);
+            FindClasses.apply(meta, enters || meta.flow.ciphertext != 0);
+            if (meta.flow.ciphertext != 0 && meta.carried.classes == 0 &&
+                meta.carried.next == meta.settings.when_out) {
+                meta.carried.next = NEXT_OUT << 16;
+            }
+        }
+        if (enters) {
+            enter_tunnel(meta);
         }
     }
 }

@@ -1,17 +1,6 @@
 // Follows a TCP connection's start and end, as taps deliver them: the SYN and the SYN-ACK may come
 // in either order, and either may be missing.
 
-// The fields of a flow's status. It stays packed, since most packets change none of them.
-typedef bit<12> flow_status_t;
-#define CIPHER 11:9
-#define HANDSHAKE 8:7
-#define CLIENT_SIDE 6:6
-#define SAW_SYN 5:5
-#define SAW_SYN_ACK 4:4
-#define HAD_DATA 3:2    // a bit for each side
-#define EARLY_DATA 1:1  // a SYN had data, and its server may have yet to answer it
-#define CLOSED 0:0
-
 #define TCP_SYN_ACK (TCP_SYN | TCP_ACK)
 
 // Whether a segment with this SYN and ACK is taken for the start of another connection. That only
@@ -29,7 +18,7 @@ bool starts_anew(in bit<8> kind, in flow_status_t status, in bit<1> side, in ver
 control AwaitAnswer(in tcp_t tcp, inout metadata_t meta, in bool dropped, in flow_status_t status,
                     inout side_t side) {
     apply {
-        bool bare = meta.parsed.sent_length == 0 && !any_flag(meta.outer, TCP_FIN);
+        bool bare = meta.parsed.sent_length == 0 && !any_flag(meta.inner, TCP_FIN);
         if (bare && (dropped || status[HAD_DATA] != 0)) {
             side[AWAITS_ANSWER] = 1;
             side_next.write(SIDE(meta.flow), tcp.sequence + 1);
@@ -69,7 +58,6 @@ control AcceptSyn(in flow_t flow, inout flow_status_t status) {
         client[SEEN] = 1;
         client[WHOLE] = ~status[EARLY_DATA];
         side_status.write(OTHER_SIDE(flow), client);
-        side_hole.write(OTHER_SIDE(flow), 0);
     }
 }
 
@@ -101,7 +89,7 @@ control FollowHandshake(in metadata_t meta, in bit<8> kind, inout flow_status_t 
             status[SAW_SYN_ACK] = 1;
         }
 
-        if (any_flag(meta.outer, TCP_FIN)) {
+        if (any_flag(meta.inner, TCP_FIN)) {
             side[FINISHED] = 1;
             side_t other;
             side_status.read(other, OTHER_SIDE(meta.flow));

@@ -1,60 +1,24 @@
-// The flow table: one entry for each value of a symmetric hash, with the whole key stored, so that
-// a colliding flow never inherits another's state. An entry is free once closed or timed out.
+// Brings a packet's entry of the flow table up to date, and tells the packet what it holds.
 
-struct flow_key_t {
-    bit<256> addresses;  // the lower endpoint's first
-    bit<48>  rest;       // never 0, as an unused entry's is
-    bit<36>  vlans;
-}
-
-// The VLANs take bits that IPv4 leaves zero, so hashing them costs no more bytes.
-#define HASHED(key) { (key).addresses ^ (bit<256>)(key).vlans, (key).rest }
-
-register<bit<256>>(FLOWS) flow_addresses;
-register<bit<84>>(FLOWS) flow_rest;
-register<bit<64>>(FLOWS) flow_expiry;
-register<flow_status_t>(FLOWS) flow_status;
-register<bit<2>>(FLOWS) flow_verdict;
-register<bit<45>>(FLOWS) flow_place;  // see steer.p4
-
-bit<1> sender_side(in tuple_t outer) {
-    return (bit<1>)(outer.source > outer.destination ||
-                    (outer.source == outer.destination &&
-                     outer.source_port > outer.destination_port));
-}
-
-flow_key_t symmetric_key(in tuple_t outer, in bit<1> side, in bit<36> vlans) {
-    bit<16> kind = 7w1 ++ outer.ipv6 ++ outer.protocol;
-    if (side == 1) {
-        return { outer.destination ++ outer.source,
-                 kind ++ outer.destination_port ++ outer.source_port, vlans };
-    }
-    return { outer.source ++ outer.destination,
-             kind ++ outer.source_port ++ outer.destination_port, vlans };
-}
-
-control OwnsEntry(in flow_key_t key, in bit<32> index, out bool owns) {
+// Not when a flow starts anew: a forged SYN must not move it. The sensors' half is written only if
+// it has been used, so that it may stay unmapped.
+control ForgetPlaces(in metadata_t meta) {
     apply {
-        bit<256> addresses;
-        bit<84> rest;
-        flow_addresses.read(addresses, index);
-        flow_rest.read(rest, index);
-        owns = rest == key.vlans ++ key.rest && addresses == key.addresses;
+        bit<45> place;
+        flow_place.write(PLACE(meta, 0), 0);
+        flow_place.read(place, PLACE(meta, 1));
+        if (place != 0) {
+            flow_place.write(PLACE(meta, 1), 0);
+        }
     }
 }
 
 control TrackFlow(in headers_t hdr, inout metadata_t meta) {
     apply {
-        meta.flow.side = sender_side(meta.outer);
-        flow_key_t key = symmetric_key(meta.outer, meta.flow.side, meta.flow.vlans);
-        hash(meta.flow.index, HashAlgorithm.crc32, 32w0, HASHED(key), (bit<32>)FLOWS);
-
-        bool owns;
         bit<64> expiry;
         flow_status_t status;
         bit<2> verdict;
         side_t side;
-        OwnsEntry.apply(key, meta.flow.index, owns);
         flow_expiry.read(expiry, meta.flow.index);
         flow_status.read(status, meta.flow.index);
         flow_verdict.read(verdict, meta.flow.index);
@@ -64,22 +28,17 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
         bool live = meta.carried.time_ns < expiry;
         bool dropped = live && (verdict_t)verdict == verdict_t.DROPPED;
         bool data_packet = meta.carried.op <= OP_PACKET;
-        if (live && !owns && (status[CLOSED] == 0 || dropped)) {
-            if (meta.parsed.whole_tcp == 1 && (meta.parsed.sent_length != 0 || !data_packet)) {
-                mark_uncertain(meta.carried, UNCERTAIN_COLLISION);
-            }
-            return;
-        }
-        meta.flow.tracked = 1;
+        meta.flow.released = (bit<1>)(data_packet && status[RELEASE] != 0 &&
+                                      has_reason(meta.settings.releases, status[RELEASE]));
 
         bit<8> kind = 0;  // the SYN and ACK of a segment that a receiver would accept
-        if (data_packet && meta.outer.segment == 1) {
-            kind = meta.outer.tcp_flags & TCP_SYN_ACK;
+        if (data_packet && meta.inner.segment == 1) {
+            kind = meta.inner.tcp_flags & TCP_SYN_ACK;
         }
         bool answers = false;
-        bool fresh = !live || !owns;
-        if (fresh) {  // not when it starts anew: a forged SYN must not move a flow
-            flow_place.write(meta.flow.index, 0);
+        bool fresh = !live;
+        if (fresh) {
+            ForgetPlaces.apply(meta);
         } else if ((kind & TCP_SYN) != 0) {
             if (kind == TCP_SYN_ACK) {
                 AnswersSyn.apply(hdr.tcp, meta.flow, answers);
@@ -89,13 +48,12 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
                             : starts_anew(kind, status, meta.flow.side, (verdict_t)verdict);
         }
         if (fresh) {
-            flow_addresses.write(meta.flow.index, key.addresses);
-            flow_rest.write(meta.flow.index, key.vlans ++ key.rest);
             side_status.write(OTHER_SIDE(meta.flow), 0);
             verdict = (bit<2>)verdict_t.NONE;
             flow_verdict.write(meta.flow.index, verdict);
-            flow_status_t earlier = owns ? status : 0;
+            flow_status_t earlier = status;
             status = 0;
+            status[REUSED] = (bit<1>)live;
             status[CLIENT_SIDE] = meta.flow.side;
             status[HAD_DATA] = earlier[HAD_DATA];  // these outlive a SYN, which may be forged
             status[EARLY_DATA] = earlier[EARLY_DATA];
@@ -108,19 +66,25 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
         meta.flow.verdict = (verdict_t)verdict;
 
         if (data_packet && !dropped) {
+            if (meta.flow.released == 1) {
+                FollowRelease.apply(meta, status);
+            }
             if (kind != 0) {
                 FollowHandshake.apply(meta, kind, status, side);
                 bit<2> own = meta.flow.side ++ ~meta.flow.side;
                 bit<1> had_data = (bit<1>)((status[HAD_DATA] & own) != 0);
-                if (meta.settings.inspect_payloads == 1 && meta.flow.verdict != verdict_t.SHUNTED) {
+                bool skipped = meta.flow.released == 1 && status[RELEASE] != 0 &&
+                               meta.settings.follow_released == 0;
+                if (meta.settings.inspect_payloads == 1 && !skipped &&
+                    meta.flow.verdict != verdict_t.SHUNTED) {
                     FollowSegment.apply(hdr.tcp, meta, side, had_data);
                 }
                 if (meta.parsed.sent_length != 0) {
                     status[HAD_DATA] = status[HAD_DATA] | own;
                 }
-                side[SEEN] = 1;
+                side[SEEN] = (bit<1>)!skipped;
                 side[AWAITS_ANSWER] = 0;
-            } else if (any_flag(meta.outer, TCP_RST)) {
+            } else if (any_flag(meta.inner, TCP_RST)) {
                 status[CLOSED] = 1;
             }
             Shed.apply(meta, fresh, status[CIPHER], side[TOLD]);
@@ -139,26 +103,14 @@ control TrackFlow(in headers_t hdr, inout metadata_t meta) {
         // A SYN alone does not earn the long timeout, so that a flood holds entries briefly.
         if (fresh || kind != TCP_SYN) {
             bool lasting = status[HAD_DATA] != 0 || status[HANDSHAKE] == HANDSHAKE_DONE ||
-                           !data_packet;
+                           (cipher_t)status[CIPHER] == cipher_t.QUIC || !data_packet;
+            if (status[RELEASE] != 0 && data_packet && !dropped) {
+                lasting = status[CLOSED] == 0;
+            }
             flow_expiry.write(meta.flow.index, meta.carried.time_ns +
                 (lasting ? meta.settings.open_timeout_ns : meta.settings.other_timeout_ns));
         }
         flow_status.write(meta.flow.index, status);
         side_status.write(SIDE(meta.flow), side);
-    }
-}
-
-// The entry may have gone to another flow while this packet was in the loop. Only a new connection
-// ends a drop.
-control StoreVerdict(in metadata_t meta, in verdict_t verdict) {
-    apply {
-        bool owns;
-        bit<2> stored;
-        OwnsEntry.apply(symmetric_key(meta.outer, meta.flow.side, meta.flow.vlans),
-                        meta.flow.index, owns);
-        flow_verdict.read(stored, meta.flow.index);
-        if (owns && (verdict_t)stored != verdict_t.DROPPED) {
-            flow_verdict.write(meta.flow.index, (bit<2>)verdict);
-        }
     }
 }

@@ -14,7 +14,9 @@ control RenewLease(in metadata_t meta, in bit<32> milliseconds, in bit<16> room)
     }
 }
 
-control CheckLease(inout metadata_t meta) {
+#define URGENT_ROOM 32  // KiB that plain copies leave to packets that are held, flagged or uncertain
+
+control CheckLease(inout metadata_t meta, in bool urgent) {
     apply {
         if (meta.carried.op == 0 && meta.core.chosen == 1) {  // no capture waits for a live host
             bit<32> port = (bit<32>)meta.core.id[11:3];
@@ -24,9 +26,9 @@ control CheckLease(inout metadata_t meta) {
             lease_room.read(room, port);
             // Rounded up, and one more for what the socket spends on each message.
             bit<16> cost = (bit<16>)((meta.payload.start + meta.payload.length) >> 10) + 2;
-            if ((end != 0 && (meta.carried.time_ns | 1) >= end) || (room != 0 && room <= cost)) {
+            bit<16> needs = urgent ? cost : cost + URGENT_ROOM;
+            if ((end != 0 && (meta.carried.time_ns | 1) >= end) || (room != 0 && room <= needs)) {
                 meta.core.chosen = 0;
-                COUNT_AT(NO_CORE, CORE_GIVEN);
             } else {
                 lease_room.write(port, room |-| cost);
             }

@@ -1,7 +1,11 @@
 // The egress: recirculates a packet, or sends it off and frees its slot.
 
+// The controller gives each data port a clone session, numbered from 1.
+#define SESSION(port) ((bit<32>)(port) + 1)
+
 to_host_t describe(in from_host_t from_host, in metadata_t meta) {
     bool echo = from_host.isValid();
+    bool released = (meta.flags & FLAG_RELEASED) != 0;
     return {
         meta.carried.op == 0 ? OP_PACKET : meta.carried.op,
         meta.flags | (bit<8>)meta.flow.to_server * FLAG_TO_SERVER,
@@ -20,10 +24,10 @@ to_host_t describe(in from_host_t from_host, in metadata_t meta) {
         meta.carried.rule,
         (bit<16>)meta.core.id,
         meta.carried.service,
-        meta.carried.shed,
+        released ? (bit<8>)meta.flow.ciphertext : meta.carried.shed,
         meta.core.sequence,
-        meta.payload.history_length,
-        meta.payload.history
+        (bit<8>)meta.layer.depth << DEPTH_SHIFT | (released ? 0 : meta.payload.history_length),
+        released ? meta.spared ++ 56w0 : meta.payload.history
     };
 }
 
@@ -31,11 +35,17 @@ control Leave(inout headers_t hdr, inout metadata_t meta, inout standard_metadat
     apply {
         if (std.instance_type == INSTANCE_CLONE) {
             hdr.to_host.setInvalid();
-            events.count(EVENT_FORWARDED);
-            in_flight.write(COPY_MARK(meta.slot), 0);
+            if (meta.copy_to_sensor == 0) {
+                events.count(EVENT_FORWARDED);
+            }
+            in_flight.write(COPY_MARK(meta.slot, meta.copy_to_sensor), 0);
             return;
         }
-        if (meta.carried.phase == phase_t.PASS) {
+        if (meta.carried.phase != phase_t.LEAVE) {
+            if (meta.copy_to_sensor == 1) {
+                clone_preserving_field_list(CloneType.E2E, SESSION(meta.core.id[11:3]),
+                                            CARRIED_COPY);
+            }
             recirculate_preserving_field_list(CARRIED);
             return;
         }
@@ -51,8 +61,7 @@ control Leave(inout headers_t hdr, inout metadata_t meta, inout standard_metadat
         if (meta.carried.op <= OP_PACKET) {
             bool forwarded = (meta.flags & FLAG_FORWARDED) != 0;
             if (meta.copy_to_wire == 1) {
-                // The controller gives each data port a session, numbered from 1.
-                clone_preserving_field_list(CloneType.E2E, (bit<32>)meta.carried.out_port + 1,
+                clone_preserving_field_list(CloneType.E2E, SESSION(meta.carried.out_port),
                                             CARRIED_COPY);
             } else if (forwarded) {
                 events.count(EVENT_FORWARDED);

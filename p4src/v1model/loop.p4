@@ -6,25 +6,27 @@
 // most one packet waits and nothing overtakes it. The wait is bounded by a count, because the
 // holder may have vanished from a queue and a resubmit has no clock.
 
-// Two marks for each slot: the packet's, and its copy's. Each is set only by the ingress.
-register<bit<1>>(2 * LOOP_SLOTS) in_flight;
+// A slot has marks for the packet and for its two copies. Each is set only by the ingress.
+register<bit<1>>(4 * LOOP_SLOTS) in_flight;
 
-#define PACKET_MARK(slot) ((slot) << 1)
-#define COPY_MARK(slot) (((slot) << 1) | 1)
+#define PACKET_MARK(slot) ((slot) << 2)
+#define COPY_MARK(slot, to_sensor) (((slot) << 2) + 1 + (bit<32>)(to_sensor))
 
 control Admit(inout metadata_t meta, out bool admitted) {
     apply {
         bool barrier = meta.carried.op == OP_BARRIER;
         if (!barrier) {
-            bit<128> pair = meta.outer.source ^ meta.outer.destination;
+            bit<128> pair = meta.inner.source ^ meta.inner.destination;
             meta.slot = (pair[127:96] ^ pair[31:0]) & meta.settings.slot_mask & (LOOP_SLOTS - 1);
         }
 
         bit<1> packet_mark;
-        bit<1> copy_mark;
+        bit<1> wire_mark;
+        bit<1> sensor_mark;
         in_flight.read(packet_mark, PACKET_MARK(meta.slot));
-        in_flight.read(copy_mark, COPY_MARK(meta.slot));
-        admitted = (packet_mark | copy_mark) == 0;
+        in_flight.read(wire_mark, COPY_MARK(meta.slot, 0));
+        in_flight.read(sensor_mark, COPY_MARK(meta.slot, 1));
+        admitted = (packet_mark | wire_mark | sensor_mark) == 0;
         if (!admitted) {
             if (meta.carried.waits < meta.settings.max_waits) {
                 meta.carried.waits = meta.carried.waits + 1;
@@ -33,7 +35,8 @@ control Admit(inout metadata_t meta, out bool admitted) {
             }
             events.count(EVENT_LOST);
             in_flight.write(PACKET_MARK(meta.slot), 0);
-            in_flight.write(COPY_MARK(meta.slot), 0);
+            in_flight.write(COPY_MARK(meta.slot, 0), 0);
+            in_flight.write(COPY_MARK(meta.slot, 1), 0);
         }
 
         // A barrier waits at every slot in turn.

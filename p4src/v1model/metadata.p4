@@ -10,7 +10,9 @@ typedef bit<CLASS_BITS> classes_t;
 typedef bit<24>  next_t;
 typedef bit<248> history_t;  // HISTORY_BYTES, newest first; zeros where there are none
 
-enum bit<3> phase_t { ARRIVE = 0, REMEMBER = 1, PASS = 2, WINDOW = 3, SEARCHED = 4, LEAVE = 5 }
+enum bit<3> phase_t {
+    ARRIVE = 0, REMEMBER = 1, PASS = 2, WINDOW = 3, SEARCHED = 4, LEAVE = 5, SHARE = 6
+}
 
 enum bit<2> verdict_t { NONE = 0, WATCHED = 1, SHUNTED = 2, DROPPED = 3 }
 
@@ -37,7 +39,7 @@ struct headers_t {
     block_t          block;
 }
 
-// The outer headers. An IPv4 address takes the top 32 bits.
+// The headers of one layer. An IPv4 address takes the top 32 bits.
 struct tuple_t {
     bit<1>   ip;
     bit<1>   ipv6;
@@ -49,6 +51,17 @@ struct tuple_t {
     bit<16>  source_port;
     bit<16>  destination_port;
     bit<8>   tcp_flags;
+}
+
+// Which part of the frame is parsed on arrival. Offsets count as payload_t's do.
+#define OUTERMOST 0
+#define OUTERMOST_AGAIN 4  // its tunnel held nothing that the switch can read
+struct layer_t {
+    bit<3>  kind;  // one of those two, or a TUNNEL_ whose header is at `start`
+    bit<2>  depth;
+    bit<32> start;
+    bit<32> end;
+    bit<1>  outer_flagged;  // a signature may match a tunnel's own headers
 }
 
 // The bytes that searches see. `start` counts from the front of the frame, host header included.
@@ -70,6 +83,11 @@ struct flow_t {
     bit<1>    fragment;
     bit<1>    reopens;  // the SYN or SYN-ACK of a connection on a dropped flow's ports
     bit<36>   vlans;    // as in the flow's key
+    bit<19>   stream;   // its direction's place in the table of streams
+    bit<32>   datagram;    // in a fragment of what may be a tunnel, a hash that its others share
+    bit<1>    released;    // workers are told what they have been spared
+    bit<3>    ciphertext;  // a SHED_ reason, if it is released and no worker can read this packet
+    bit<1>    awaited;     // a worker needs this packet all the same
 }
 
 struct search_t {
@@ -107,6 +125,8 @@ struct carried_t {
     bit<8>    uncertain;
     bit<8>    dropped;
     bit<8>    shed;
+    bit<8>    sensor_shed;  // these two in SHARE
+    bit<1>    sensor_given;
 }
 
 // What the parser hands to ARRIVE.
@@ -119,34 +139,48 @@ struct parsed_t {
     bit<32> ip_length;
     bit<32> ip_start;
     bit<32> ports_end;
+    bit<32> end;           // of the IP packet, or of as much of it as is there
+    bit<32> fragment_id;
     bit<1>  link_control;  // ARP, LLDP, LACP, spanning tree or EAPOL
     bit<1>  fragment;
     bit<1>  later_fragment;
-    bit<1>  tunnel;
+    bit<1>  tunnel;        // it may carry a packet that only the host can find
+    bit<2>  carries;       // a TUNNEL_, by its protocol or port
     bit<1>  broken;        // its headers are cut, or end after its IP length
     bit<1>  whole_tcp;     // as tuple_t.segment, whatever its flags
     bit<1>  whole_handshake;  // the switch saw both the SYN and the SYN-ACK
     bit<1>  ports_as_written;
-    bit<48> opening;  // a segment's first bytes
+    bit<48> opening;  // the payload's first bytes
     bit<32> sent_length;  // of the payload, by the IP header
 }
 
 struct settings_t {
     bit<4>  ways;
     next_t  start;
+    next_t  when_out;  // the first search for signatures, if there is one
     bit<16> plugin;
     bit<1>  track_flows;
     bit<1>  by_vlan;
     bit<1>  inspect_payloads;
+    bit<1>  follow_released;  // their streams are still followed
     bit<1>  signatures;
     bit<1>  drop_uncertain;
-    bit<1>  shed_tls;
-    bit<1>  shed_ssh;
+    bit<1>  rules_fail_closed;
+    bit<1>  plugins_fail_closed;
+    bit<8>  sheds;     // a bit for each SHED_ reason: what the switch sheds by itself,
+    bit<8>  releases;  // what a worker may release,
+    bit<8>  spares;    // and of that, what no plugin needs
+    bit<1>  sheds_for_workers;  // `sheds` is not for sensors alone
     bit<48> byte_limit;
     bit<64> open_timeout_ns;
     bit<64> other_timeout_ns;
     bit<32> slot_mask;
     bit<32> max_waits;
+}
+
+struct sizes_t {
+    bit<32> buckets;
+    bit<32> streams;
 }
 
 struct core_t {
@@ -157,13 +191,18 @@ struct core_t {
 
 struct metadata_t {
     @field_list(CARRIED) carried_t carried;
-    @field_list(CARRIED) tuple_t   outer;
+    @field_list(CARRIED) layer_t   layer;
+    @field_list(CARRIED) tuple_t   outer;  // for the ACL and a policy's header tests
+    @field_list(CARRIED) tuple_t   inner;  // for all else; the same, but in a tunnel
     @field_list(CARRIED) payload_t payload;
     @field_list(CARRIED) flow_t    flow;
     @field_list(CARRIED) search_t  search;
     @field_list(CARRIED, CARRIED_COPY) bit<32> slot;
+    @field_list(CARRIED_COPY) bit<1> copy_to_sensor;
     parsed_t   parsed;
     settings_t settings;
+    sizes_t    sizes;
+    bit<192>   spared;  // a spared_t
     core_t     core;
     bit<8>     flags;  // as in to_host_t
     bit<1>     copy_to_wire;
@@ -178,8 +217,12 @@ void mark_uncertain(inout carried_t carried, in bit<8> reason) {
     }
 }
 
-bool any_flag(in tuple_t outer, in bit<8> flags) {
-    return (outer.tcp_flags & flags) != 0;
+bool any_flag(in tuple_t headers, in bit<8> flags) {
+    return (headers.tcp_flags & flags) != 0;
+}
+
+bool has_reason(in bit<8> reasons, in bit<3> reason) {
+    return (reasons >> reason & 1) == 1;
 }
 
 // Whether `drop_uncertain` applies. Repeated bytes are let through: they were searched the first

@@ -2,10 +2,12 @@
 //
 // A packet crosses the ingress several times, and `carried.phase` says why:
 //
-//   ARRIVE -> [REMEMBER] -> PASS -> [WINDOW ... -> SEARCHED] -> recirculate to PASS, or LEAVE
+//   ARRIVE ... -> [REMEMBER] -> PASS -> [WINDOW ... -> SEARCHED] -> PASS, or [SHARE ->] LEAVE
 //
-// A *pass* is one policy and ends in the egress. Every other arrow is a resubmit. ARRIVE, REMEMBER
-// and WINDOW consume bytes in the parser, so they must end in a resubmit, which restores them.
+// A packet ARRIVEs once more for each tunnel that it is in. A *pass* is one policy. It ends in the
+// egress, which recirculates the packet; so does a sensor's copy of a packet that workers SHARE.
+// Every other arrow is a resubmit. ARRIVE, REMEMBER and WINDOW consume bytes in the parser, so they
+// must end in a resubmit, which restores them.
 // No protocol header is ever emitted: a packet cannot leave other than as it came.
 
 #include <core.p4>
@@ -14,6 +16,7 @@
 #include "../shared/constants.p4"
 #include "../shared/headers.p4"
 #include "../shared/host_headers.p4"
+#include "spared.p4"
 #include "metadata.p4"
 #include "parser.p4"
 #include "settings.p4"
@@ -22,7 +25,9 @@
 #include "tunnels.p4"
 #include "classifier.p4"
 #include "classes.p4"
+#include "flow_table.p4"
 #include "shed.p4"
+#include "releases.p4"
 #include "segments.p4"
 #include "connections.p4"
 #include "flows.p4"
@@ -36,6 +41,8 @@
 #include "leases.p4"
 #include "arrive.p4"
 #include "verdict.p4"
+#include "orders.p4"
+#include "end_pass.p4"
 #include "leave.p4"
 
 control Inspect(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {

@@ -1,4 +1,4 @@
-// Reads the outer headers on arrival, and one block of the frame for a window.
+// Reads one layer's headers on arrival, and one block of the frame for a window.
 
 error { BadHeader }
 
@@ -11,12 +11,17 @@ error { BadHeader }
 #define SNAP_PER_VLAN_SPANNING_TREE 0xAAAA0300000C010B
 #define PPP_IPV4 0x21
 #define PPP_IPV6 0x57
+#define ETHER_BRIDGED 0x6558
+#define ETHER_ERSPAN 0x88BE
+#define ETHER_ERSPAN_3 0x22EB
 
 parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
              inout standard_metadata_t std) {
     bit<32> skip;
     bit<32> label;
     bit<112> bridged;
+    bit<32> word;
+    bit<96> erspan;
 
     state start {
         transition select(meta.carried.phase) {
@@ -61,8 +66,80 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state by_phase {
         transition select(meta.carried.phase) {
-            phase_t.ARRIVE: ethernet;
+            phase_t.ARRIVE: by_layer;
             default: accept;
+        }
+    }
+
+    state by_layer {
+        transition select(meta.layer.kind) {
+            OUTERMOST: ethernet;
+            OUTERMOST_AGAIN: ethernet;
+            default: tunnel_header;
+        }
+    }
+
+    // These states must open nothing that the host's decoder leaves shut.
+    state tunnel_header {
+        packet.advance((meta.layer.start - meta.parsed.offset) << 3);
+        meta.parsed.offset = meta.layer.start;
+        word = packet.lookahead<bit<32>>();
+        meta.parsed.ether_type = word[15:0];
+        transition select(meta.layer.kind, word) {
+            (TUNNEL_VXLAN, 0x08000000 &&& 0x08000000): vxlan;
+            (TUNNEL_GENEVE, 0 &&& 0xC0000000): geneve;
+            (TUNNEL_GRE, 0 &&& 0x40070000): gre;  // version 0, with no source route
+            default: tunnel;
+        }
+    }
+
+    state vxlan {
+        skip = 8;
+        transition bridging;
+    }
+
+    state geneve {
+        skip = 8 + ((bit<32>)word[29:24] << 2);
+        transition tunnel_body;
+    }
+
+    // A checksum, a key and a sequence number may follow.
+    state gre {
+        skip = (1 + (bit<32>)word[31:31] + (bit<32>)word[29:29] + (bit<32>)word[28:28]) << 2;
+        transition select(meta.parsed.ether_type) {
+            ETHER_ERSPAN: erspan_1_or_2;
+            ETHER_ERSPAN_3: erspan_3;
+            default: tunnel_body;
+        }
+    }
+
+    // Type I has neither a sequence number nor a header of its own.
+    state erspan_1_or_2 {
+        skip = skip + ((bit<32>)word[28:28] << 3);
+        transition bridging;
+    }
+
+    state erspan_3 {
+        packet.advance(skip << 3);
+        meta.parsed.offset = meta.parsed.offset + skip;
+        erspan = packet.lookahead<bit<96>>();
+        skip = 12 + ((bit<32>)erspan[0:0] << 3);
+        transition bridging;
+    }
+
+    state bridging {
+        meta.parsed.ether_type = ETHER_BRIDGED;
+        transition tunnel_body;
+    }
+
+    state tunnel_body {
+        packet.advance(skip << 3);
+        meta.parsed.offset = meta.parsed.offset + skip;
+        transition select(meta.parsed.ether_type) {
+            ETHER_BRIDGED: ethernet;
+            ETHER_IPV4: ipv4;
+            ETHER_IPV6: ipv6;
+            default: tunnel;
         }
     }
 
@@ -193,12 +270,13 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     state ipv4 {
         packet.extract(hdr.ipv4);
         verify(hdr.ipv4.version == 4 && hdr.ipv4.words >= 5, error.BadHeader);
-        meta.outer.ip = 1;
-        meta.outer.source = hdr.ipv4.source ++ 96w0;
-        meta.outer.destination = hdr.ipv4.destination ++ 96w0;
-        meta.outer.protocol = hdr.ipv4.protocol;
+        meta.inner.ip = 1;
+        meta.inner.source = hdr.ipv4.source ++ 96w0;
+        meta.inner.destination = hdr.ipv4.destination ++ 96w0;
+        meta.inner.protocol = hdr.ipv4.protocol;
         meta.parsed.ip_start = meta.parsed.offset;
         meta.parsed.ip_length = (bit<32>)hdr.ipv4.length;
+        meta.parsed.fragment_id = (bit<32>)hdr.ipv4.id;
         skip = (bit<32>)hdr.ipv4.words << 2;
         meta.parsed.offset = meta.parsed.offset + skip;
         packet.advance((skip - 20) << 3);
@@ -223,11 +301,11 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     state ipv6 {
         packet.extract(hdr.ipv6);
         verify(hdr.ipv6.version == 6, error.BadHeader);
-        meta.outer.ip = 1;
-        meta.outer.ipv6 = 1;
-        meta.outer.source = hdr.ipv6.source;
-        meta.outer.destination = hdr.ipv6.destination;
-        meta.outer.protocol = hdr.ipv6.next_header;
+        meta.inner.ip = 1;
+        meta.inner.ipv6 = 1;
+        meta.inner.source = hdr.ipv6.source;
+        meta.inner.destination = hdr.ipv6.destination;
+        meta.inner.protocol = hdr.ipv6.next_header;
         meta.parsed.offset = meta.parsed.offset + 40;
         meta.parsed.ip_start = meta.parsed.offset;
         meta.parsed.ip_length = (bit<32>)hdr.ipv6.payload_length;
@@ -236,7 +314,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     }
 
     state by_next_header {
-        transition select(meta.parsed.ports_as_written, meta.outer.protocol) {
+        transition select(meta.parsed.ports_as_written, meta.inner.protocol) {
             (0, IP_HOP_BY_HOP): extension;
             (0, IP_ROUTING): extension;
             (0, IP_DESTINATION_OPTIONS): extension;
@@ -254,7 +332,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
         packet.extract(hdr.extension);
         meta.parsed.skipped = meta.parsed.skipped + 1;
         skip = (bit<32>)hdr.extension.length << 3;
-        transition select(meta.outer.protocol) {
+        transition select(meta.inner.protocol) {
             IP_AUTHENTICATION: authentication;
             IP_FRAGMENT: ipv6_fragment;
             default: extension_body;
@@ -268,7 +346,8 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state ipv6_fragment {
         meta.parsed.fragment = 1;
-        meta.outer.protocol = hdr.extension.next_header;
+        meta.parsed.fragment_id = hdr.extension.rest[31:0];
+        meta.inner.protocol = hdr.extension.next_header;
         skip = 0;
         transition select(hdr.extension.fragment_offset) {
             0: extension_body;
@@ -277,14 +356,14 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     }
 
     state extension_body {
-        meta.outer.protocol = hdr.extension.next_header;
+        meta.inner.protocol = hdr.extension.next_header;
         meta.parsed.offset = meta.parsed.offset + 8 + skip;
         packet.advance(skip << 3);
         transition by_next_header;
     }
 
     state transport {
-        transition select(meta.parsed.ports_as_written, meta.outer.protocol) {
+        transition select(meta.parsed.ports_as_written, meta.inner.protocol) {
             (1, _): ports;
             (_, IP_TCP): ports;
             (_, IP_UDP): ports;
@@ -293,7 +372,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
             (_, IP_ICMPV6): icmpv6;
             (_, IP_IPV4): tunnel;
             (_, IP_IPV6): tunnel;
-            (_, IP_GRE): tunnel;
+            (_, IP_GRE): carries_gre;
             default: accept;
         }
     }
@@ -302,10 +381,10 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
         packet.extract(hdr.ports);
         meta.parsed.offset = meta.parsed.offset + 4;
         meta.parsed.ports_end = meta.parsed.offset;
-        meta.outer.has_ports = 1;
-        meta.outer.source_port = hdr.ports.source;
-        meta.outer.destination_port = hdr.ports.destination;
-        transition select(meta.outer.protocol) {
+        meta.inner.has_ports = 1;
+        meta.inner.source_port = hdr.ports.source;
+        meta.inner.destination_port = hdr.ports.destination;
+        transition select(meta.inner.protocol) {
             IP_TCP: tcp;
             IP_UDP: udp;
             IP_SCTP: eight_more_bytes;
@@ -335,10 +414,20 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     state tcp {
         packet.extract(hdr.tcp);
         verify(hdr.tcp.words >= 5, error.BadHeader);
-        meta.outer.tcp_flags = hdr.tcp.flags;
+        meta.inner.tcp_flags = hdr.tcp.flags;
         skip = ((bit<32>)hdr.tcp.words << 2) - 20;
         meta.parsed.offset = meta.parsed.offset + 16 + skip;
         packet.advance(skip << 3);
+        transition payload;
+    }
+
+    state udp {
+        packet.extract(hdr.udp);
+        meta.parsed.offset = meta.parsed.offset + 4;
+        transition payload;
+    }
+
+    state payload {
         transition select((bit<1>)(std.packet_length >= meta.parsed.offset + 6)) {
             1: opening;
             default: accept;
@@ -350,9 +439,8 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
         transition accept;
     }
 
-    state udp {
-        packet.extract(hdr.udp);
-        meta.parsed.offset = meta.parsed.offset + 4;
+    state carries_gre {
+        meta.parsed.carries = TUNNEL_GRE;
         transition accept;
     }
 

@@ -3,45 +3,43 @@
 control FindPayload(in headers_t hdr, inout metadata_t meta, in standard_metadata_t std) {
     apply {
         // The IP length ends the payload, not the frame, which may be padded. Offload leaves it 0.
+        bit<32> frame_end = meta.layer.end != 0 ? meta.layer.end : std.packet_length;
         bit<32> end = meta.parsed.ip_start + meta.parsed.ip_length;
         if (meta.parsed.ip_length == 0) {
-            end = std.packet_length;
+            end = frame_end;
         }
-        bit<32> frame_length = std.packet_length;
-        if (hdr.from_host.isValid()) {
-            frame_length = frame_length - FROM_HOST_BYTES;
-        }
+        meta.parsed.end = end < frame_end ? end : frame_end;
 
         if (std.parser_error != error.NoError || meta.parsed.offset > end) {
             meta.parsed.broken = 1;
             if (meta.parsed.ports_end > end) {  // they were read from padding
-                meta.outer.has_ports = 0;
-                meta.outer.source_port = 0;
-                meta.outer.destination_port = 0;
+                meta.inner.has_ports = 0;
+                meta.inner.source_port = 0;
+                meta.inner.destination_port = 0;
             }
         }
 
-        if (meta.parsed.fragment == 1) {
+        meta.flow.fragment = meta.flow.fragment | meta.parsed.fragment;  // or its tunnel is one
+        if (meta.flow.fragment == 1) {
             mark_uncertain(meta.carried, UNCERTAIN_FRAGMENT);
-        } else if (meta.parsed.broken == 1 || meta.parsed.offset > std.packet_length) {
+        } else if (meta.parsed.broken == 1 || meta.parsed.offset > frame_end) {
             mark_uncertain(meta.carried, UNCERTAIN_MALFORMED);
-        } else if (meta.outer.ip == 1) {
+        } else if (meta.inner.ip == 1) {
             if (hdr.tcp.isValid()) {
                 meta.parsed.whole_tcp = 1;
-                meta.outer.segment = (bit<1>)(any_flag(meta.outer, TCP_SYN | TCP_ACK) &&
-                                              !any_flag(meta.outer, TCP_RST));
-                meta.payload.host_decides = ~meta.outer.segment;
+                meta.inner.segment = (bit<1>)(any_flag(meta.inner, TCP_SYN | TCP_ACK) &&
+                                              !any_flag(meta.inner, TCP_RST));
+                meta.payload.host_decides = ~meta.inner.segment;
             }
             meta.parsed.sent_length = end - meta.parsed.offset;
             meta.payload.start = meta.parsed.offset;
             meta.payload.length = meta.parsed.sent_length;
-            if (end > std.packet_length) {
+            if (end > frame_end) {
                 mark_uncertain(meta.carried, UNCERTAIN_TRUNCATED);
-                meta.payload.length = std.packet_length - meta.parsed.offset;
+                meta.payload.length = frame_end - meta.parsed.offset;
             }
-            if (frame_length > MAX_SEARCHED_FRAME) {
-                mark_uncertain(meta.carried, UNCERTAIN_OVERSIZE);
-                meta.payload.length = 0;
+            if (meta.payload.length < 6) {
+                meta.parsed.opening = 0;
             }
             if (hdr.udp.isValid() && (bit<32>)hdr.udp.length != meta.parsed.sent_length + 8) {
                 mark_uncertain(meta.carried, UNCERTAIN_MALFORMED);

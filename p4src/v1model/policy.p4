@@ -92,9 +92,13 @@ control RunPolicy(inout metadata_t meta) {
                 }
             }
             bool drops = meta.search.on_match[23:16] == NEXT_DROP_SIGNATURE;
-            if (search_limit != 0 && !(drops && meta.payload.host_decides == 1)) {
-                start_search(meta, fold_payload, search_limit);
-                return;
+            bool is_unreadable = meta.flow.ciphertext != 0 && meta.search.exact == 0;
+            if (search_limit != 0 && !is_unreadable && !(drops && meta.payload.host_decides == 1)) {
+                if (search_limit * ((bit<32>)meta.carried.passes + 1) <= MAX_SEARCHED_BYTES) {
+                    start_search(meta, fold_payload, search_limit);
+                    return;
+                }
+                mark_uncertain(meta.carried, UNCERTAIN_OVERSIZE);
             }
         }
 

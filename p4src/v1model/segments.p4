@@ -3,49 +3,91 @@
 // `next` is the sequence number after the highest byte seen, and the history ends there. Whatever
 // does not continue from there is uncertain, and so is what follows until the history is whole.
 
-// The fields of a side's status.
-typedef bit<13> side_t;
-#define SEEN 12:12
-#define FINISHED 11:11
-#define TOLD 10:10
-#define AWAITS_ANSWER 9:9  // to a SYN that came after an earlier connection's data or drop
-#define WHOLE 8:8          // the history is full, or goes back to the stream's first byte
-#define HISTORY_LENGTH 7:0
-
-register<side_t>(2 * FLOWS) side_status;
-register<bit<32>>(2 * FLOWS) side_next;
-register<bit<64>>(2 * FLOWS) side_hole;  // start and end, which are equal when there is none
-register<history_t>(2 * FLOWS) side_history;
-
-#define SIDE(flow) ((flow).index << 1 | (bit<32>)(flow).side)
-#define OTHER_SIDE(flow) (SIDE(flow) ^ 1)
+// What only the search needs is in a smaller table, of *streams*. A direction takes the next of
+// them at its first data, and keeps it until the table has gone round once.
+register<bit<32>>(STREAMS) stream_owner;  // a SIDE
+register<bit<64>>(STREAMS) stream_hole;   // start and end, which are equal when there is none
+register<history_t>(STREAMS) stream_history;
+register<bit<32>>(1) streams_taken;
 
 bool precedes(in bit<32> early, in bit<32> late) {
     return (early - late)[31:31] == 1;
 }
 
+control IsStreamInUse(in bit<19> stream, in bit<64> time_ns, out bool in_use) {
+    apply {
+        bit<32> owner;
+        side_t side;
+        flow_status_t status;
+        bit<64> expiry;
+        stream_owner.read(owner, (bit<32>)stream);
+        side_status.read(side, owner);
+        flow_status.read(status, owner >> 1);
+        flow_expiry.read(expiry, owner >> 1);
+        in_use = side[HAS_STREAM] == 1 && side[STREAM] == stream && status[CLOSED] == 0 &&
+                 time_ns < expiry;
+    }
+}
+
+// A direction that has lost its stream has lost its history. `drop_uncertain` would end its flow
+// for that, so then the newcomer is refused, and tries the next stream when it is sent again.
+control HoldStream(inout metadata_t meta, inout side_t side, out bool holds) {
+    apply {
+        bit<32> owner;
+        stream_owner.read(owner, (bit<32>)side[STREAM]);
+        holds = side[HAS_STREAM] == 1 && owner == SIDE(meta.flow);
+        if (!holds) {
+            bit<32> taken;
+            streams_taken.read(taken, 0);
+            streams_taken.write(0, taken + 1);
+            bit<19> stream = (bit<19>)(taken & (meta.sizes.streams - 1));
+            bool in_use = false;
+            if (meta.settings.drop_uncertain == 1) {
+                IsStreamInUse.apply(stream, meta.carried.time_ns, in_use);
+            }
+            holds = !in_use;
+            if (holds) {
+                stream_owner.write((bit<32>)stream, SIDE(meta.flow));
+                stream_hole.write((bit<32>)stream, 0);
+                side[WHOLE] = side[WHOLE] & (bit<1>)(side[HISTORY_LENGTH] == 0);
+                side[HISTORY_LENGTH] = 0;
+                side[HAS_STREAM] = 1;
+                side[STREAM] = stream;
+            }
+        }
+        meta.flow.stream = side[STREAM];
+    }
+}
+
 // A SYN after its side's data may be forged to wipe the history.
 control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in bit<1> had_data) {
     apply {
-        bool syn = any_flag(meta.outer, TCP_SYN);
+        bool syn = any_flag(meta.inner, TCP_SYN);
         bit<32> first = tcp.sequence + (bit<32>)(bit<1>)syn;
         bit<32> end = first + meta.parsed.sent_length;
         bit<32> next = first;
-        bit<64> hole = 0;
         if (syn || side[SEEN] == 0) {
             side[WHOLE] = (bit<1>)syn & ~had_data;
             side[HISTORY_LENGTH] = 0;
             side_next.write(SIDE(meta.flow), next);
-            side_hole.write(SIDE(meta.flow), hole);
+            side[HAS_STREAM] = 0;
         } else {
             side_next.read(next, SIDE(meta.flow));
         }
         if (end == first) {
             return;
         }
+        bool holds;
+        HoldStream.apply(meta, side, holds);
+        if (!holds) {
+            mark_uncertain(meta.carried, UNCERTAIN_COLLISION);
+            return;
+        }
+        bit<32> stream = (bit<32>)meta.flow.stream;
 
         if (first != next) {
-            side_hole.read(hole, SIDE(meta.flow));
+            bit<64> hole;
+            stream_hole.read(hole, stream);
             bit<32> hole_start = hole[63:32];
             bit<32> hole_end = hole[31:0];
             if (precedes(next, first)) {
@@ -54,8 +96,7 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
                     return;  // state untouched: the sender will repeat it in order
                 }
                 // A second hole widens the first.
-                side_hole.write(SIDE(meta.flow),
-                                (hole_start == hole_end ? next : hole_start) ++ first);
+                stream_hole.write(stream, (hole_start == hole_end ? next : hole_start) ++ first);
                 side[WHOLE] = 0;
                 side[HISTORY_LENGTH] = 0;
             } else if (precedes(next, end)) {
@@ -75,7 +116,7 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
                     } else if (!precedes(end, hole_end)) {
                         hole_end = first;
                     }
-                    side_hole.write(SIDE(meta.flow), hole_start ++ hole_end);
+                    stream_hole.write(stream, hole_start ++ hole_end);
                 }
                 mark_uncertain(meta.carried, UNCERTAIN_RETRANSMISSION);
                 return;
@@ -88,13 +129,13 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
         if (meta.settings.drop_uncertain == 1 && must_refuse(meta.carried.uncertain)) {
             return;
         }
-        meta.payload.history_length = side[HISTORY_LENGTH];
+        meta.payload.history_length = (bit<8>)side[HISTORY_LENGTH];
         if (side[HISTORY_LENGTH] != 0) {
-            side_history.read(meta.payload.history, SIDE(meta.flow));
+            stream_history.read(meta.payload.history, stream);
         }
         side_next.write(SIDE(meta.flow), end);
 
-        if (meta.payload.length != end - first) {  // cut short, or too long to search
+        if (meta.payload.length != end - first) {  // cut short
             side[WHOLE] = 0;
             side[HISTORY_LENGTH] = 0;
             return;
@@ -103,7 +144,7 @@ control FollowSegment(in tcp_t tcp, inout metadata_t meta, inout side_t side, in
             side[WHOLE] = 1;
             side[HISTORY_LENGTH] = HISTORY_BYTES;
         } else {
-            side[HISTORY_LENGTH] = side[HISTORY_LENGTH] + (bit<8>)meta.payload.length;
+            side[HISTORY_LENGTH] = side[HISTORY_LENGTH] + (bit<5>)meta.payload.length;
         }
         meta.search.block_start = block_before(meta.payload, meta.payload.length);
         meta.carried.phase = phase_t.REMEMBER;
@@ -120,7 +161,7 @@ control RememberHistory(in block_t block, inout metadata_t meta) {
             bit<8> new_bits = (bit<8>)meta.payload.length << 3;
             history = history & ~(~(history_t)0 >> new_bits) | meta.payload.history >> new_bits;
         }
-        side_history.write(SIDE(meta.flow), history);
+        stream_history.write((bit<32>)meta.flow.stream, history);
         meta.carried.phase = phase_t.PASS;
     }
 }

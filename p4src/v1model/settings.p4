@@ -12,15 +12,17 @@ control ReadSettings(inout metadata_t meta) {
     }
 
     @name(".configure")
-    action configure(bit<4> ways, next_t start, bit<16> plugin, bit<1> track_flows, bit<1> by_vlan,
-                     bit<1> inspect_payloads, bit<1> signatures, bit<1> drop_uncertain,
-                     bit<1> shed_tls, bit<1> shed_ssh, bit<48> byte_limit,
-                     bit<64> open_timeout_ns, bit<64> other_timeout_ns, bit<32> slot_mask,
-                     bit<32> max_waits) {
+    action configure(bit<4> ways, next_t start, next_t when_out, bit<16> plugin, bit<1> track_flows,
+                     bit<1> by_vlan, bit<1> inspect_payloads, bit<1> follow_released,
+                     bit<1> signatures, bit<1> drop_uncertain, bit<1> rules_fail_closed,
+                     bit<1> plugins_fail_closed, bit<8> sheds, bit<8> releases, bit<8> spares,
+                     bit<1> sheds_for_workers, bit<48> byte_limit, bit<64> open_timeout_ns,
+                     bit<64> other_timeout_ns, bit<32> slot_mask, bit<32> max_waits) {
         meta.settings = {
-            ways, start, plugin, track_flows, by_vlan, inspect_payloads, signatures,
-            drop_uncertain, shed_tls, shed_ssh, byte_limit, open_timeout_ns, other_timeout_ns,
-            slot_mask, max_waits
+            ways, start, when_out, plugin, track_flows, by_vlan, inspect_payloads, follow_released,
+            signatures, drop_uncertain, rules_fail_closed, plugins_fail_closed, sheds, releases,
+            spares, sheds_for_workers, byte_limit, open_timeout_ns, other_timeout_ns, slot_mask,
+            max_waits
         };
     }
     @name(".settings") table settings {
@@ -29,10 +31,20 @@ control ReadSettings(inout metadata_t meta) {
         size = 2;
     }
 
+    // The program has its sizes only from here, so that a target can be given smaller registers.
+    @name(".size_flow_table") action size_flow_table(bit<32> buckets, bit<32> streams) {
+        meta.sizes = { buckets, streams };
+    }
+    @name(".flow_table_size") table flow_table_size {
+        actions = { size_flow_table; }
+        const default_action = size_flow_table(FLOW_BUCKETS, STREAMS);
+    }
+
     apply {
-        if (meta.carried.phase == phase_t.ARRIVE) {
+        if (meta.carried.phase == phase_t.ARRIVE && meta.layer.kind == OUTERMOST) {
             active.apply();
         }
+        flow_table_size.apply();
         settings.apply();
     }
 }

@@ -31,6 +31,11 @@ register<bit<64>>(SERVICES * BUNDLES) bundle_kept_until;
 // that nearly fills a core overloads any that it goes to, and would be reordered at every hop.
 register<bit<25>>(TOP_FLOWS) top_overtook;
 
+// Only the first fragment of a tunnel's packet shows the flow inside. All of a datagram's go to
+// the bundle of whichever came first, which is kept here behind the datagram's hash.
+#define DATAGRAMS 4096
+register<bit<44>>(DATAGRAMS) datagram_bundles;
+
 #define PLACE_CORE(PLACE) PLACE[43:32]
 
 control FindHome(in metadata_t meta, in service_t service, in bit<12> bundle, out bit<12> core) {
@@ -103,7 +108,7 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
     apply {
         bit<64> now = meta.carried.time_ns;
         bit<64> clock = now * (bit<64>)service.sensor;
-        flow_key_t key = symmetric_key(meta.outer, sender_side(meta.outer), meta.flow.vlans);
+        flow_key_t key = symmetric_key(meta.inner, sender_side(meta.inner), meta.flow.vlans, 0);
         if (service.by_addresses == 1 || meta.flow.fragment == 1) {
             key.rest = key.rest & 0xFF0000000000;
             key.vlans = 0;
@@ -112,6 +117,12 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
         bit<32> crc;
         hash(crc, HashAlgorithm.crc16, 32w0, { key.addresses, key.rest }, 32w0x10000);
         bit<12> bundle = (crc * 0x9E3779B1)[31:20];
+        if (meta.flow.datagram != 0) {
+            bit<44> earlier;
+            datagram_bundles.read(earlier, meta.flow.datagram >> 20);
+            bundle = earlier[43:12] == meta.flow.datagram ? earlier[11:0] : bundle;
+            datagram_bundles.write(meta.flow.datagram >> 20, meta.flow.datagram ++ bundle);
+        }
         bit<32> cell = (bit<32>)(meta.carried.service ++ bundle);
 
         bit<45> place;
@@ -122,9 +133,9 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
         bool pinned = service.stateful == 1 && meta.flow.tracked == 1;
         if (pinned) {
             bit<45> own;
-            flow_place.read(own, meta.flow.index);
+            flow_place.read(own, PLACE(meta, service.sensor));
             // A flow that is not new may have had no entry so far; and fragments never have one.
-            bool is_new = (meta.outer.tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+            bool is_new = (meta.inner.tcp_flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
             if (own != 0 || (is_new && service.by_addresses == 0)) {
                 place = own;
                 kept = true;
@@ -165,7 +176,6 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
             }
         }
 
-        COUNT_AT(core, CORE_GIVEN);
         bit<64> backlog = level |-| clock;
         if (backlog != 0) {
             COUNT_AT(core, CORE_WAITED);
@@ -183,7 +193,7 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
 
         place = 1w1 ++ core ++ meta.core.sequence;
         if (pinned) {
-            flow_place.write(meta.flow.index, place);
+            flow_place.write(PLACE(meta, service.sensor), place);
         } else {
             if (service.stateful == 1) {
                 kept_until = now + meta.settings.open_timeout_ns;
@@ -201,7 +211,7 @@ control Spread(inout metadata_t meta, in service_t service, inout verdict_t verd
     }
 }
 
-control Steer(inout metadata_t meta, inout verdict_t verdict) {
+control Steer(inout metadata_t meta, in bit<1> sensors, inout verdict_t verdict) {
     service_t service = { 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
 
     @name(".use_core") action use_core(bit<12> core) { meta.core = { 1, core, 0 }; }
@@ -226,11 +236,10 @@ control Steer(inout metadata_t meta, inout verdict_t verdict) {
         switch (service_cores.apply().action_run) {
             use_core: {
                 if (meta.flow.tracked == 1) {  // for a later policy that adds cores
-                    flow_place.write(meta.flow.index, 1w1 ++ meta.core.id ++ 32w0);
+                    flow_place.write(PLACE(meta, sensors), 1w1 ++ meta.core.id ++ 32w0);
                 }
             }
             spread: { Spread.apply(meta, service, verdict); }
-            default: { COUNT_AT(NO_CORE, CORE_GIVEN); }
         }
     }
 }

@@ -1,22 +1,22 @@
-// An operator's shunt names no VLAN, so it cannot name an entry of the flow table. It waits here,
+// An operator's shunt names no VLAN or tunnel, so it cannot name an entry of the flow table. It waits here,
 // for as long as an idle flow would, and each flow with its addresses and ports takes it once.
 
-register<bit<304>>(FLOWS) wildcard_key;
-register<bit<64>>(FLOWS) wildcard_expiry;
-register<bit<32>>(FLOWS) wildcard_number;  // even for a shunt, odd for its end
-register<bit<32>>(FLOWS) flow_wildcard;    // the number of the last one that the entry took
+register<bit<304>>(WILDCARDS) wildcard_key;
+register<bit<64>>(WILDCARDS) wildcard_expiry;
+register<bit<32>>(WILDCARDS) wildcard_number;  // even for a shunt, odd for its end
+register<bit<32>>(FLOWS) flow_wildcard;        // the number of the last one that the entry took
 register<bit<32>>(1) wildcards_made;
-register<bit<64>>(1) wildcards_expiry;     // after which no packet needs to look
+register<bit<64>>(1) wildcards_expiry;         // after which no packet needs to look
 
 bool is_wildcard(in from_host_t from_host) {
-    return from_host.op != OP_DROP_FLOW && (from_host.flags & ON_EVERY_VLAN) != 0;
+    return from_host.op <= OP_UNSHUNT && (from_host.flags & ON_EVERY_VLAN) != 0;
 }
 
-control FindWildcard(in tuple_t outer, out bit<304> key, out bit<32> cell) {
+control FindWildcard(in tuple_t headers, out bit<304> key, out bit<32> cell) {
     apply {
-        flow_key_t untagged = symmetric_key(outer, sender_side(outer), 0);
+        flow_key_t untagged = symmetric_key(headers, sender_side(headers), 0, 0);
         key = untagged.addresses ++ untagged.rest;
-        hash(cell, HashAlgorithm.crc32, 32w0, { key }, (bit<32>)FLOWS);
+        hash(cell, HashAlgorithm.crc32, 32w0, { key }, (bit<32>)WILDCARDS);
     }
 }
 
@@ -25,7 +25,7 @@ control StoreWildcard(inout metadata_t meta) {
     apply {
         bit<304> key;
         bit<32> cell;
-        FindWildcard.apply(meta.outer, key, cell);
+        FindWildcard.apply(meta.inner, key, cell);
         bit<304> stored;
         bit<64> expiry;
         bit<32> number;
@@ -55,7 +55,7 @@ control ApplyWildcard(inout metadata_t meta) {
         if (meta.carried.time_ns < expiry) {
             bit<304> key;
             bit<32> cell;
-            FindWildcard.apply(meta.outer, key, cell);
+            FindWildcard.apply(meta.inner, key, cell);
             bit<304> stored;
             bit<32> number;
             bit<32> taken;
@@ -63,7 +63,8 @@ control ApplyWildcard(inout metadata_t meta) {
             wildcard_expiry.read(expiry, cell);
             wildcard_number.read(number, cell);
             flow_wildcard.read(taken, meta.flow.index);
-            if (stored == key && meta.carried.time_ns < expiry && taken != number &&
+            if (stored == key && meta.carried.time_ns < expiry &&
+                (taken != number || meta.flow.tracked == 0) &&
                 meta.flow.verdict != verdict_t.DROPPED && meta.flow.reopens == 0) {
                 if (number[0:0] == 0) {
                     meta.flow.verdict = verdict_t.SHUNTED;
@@ -77,4 +78,10 @@ control ApplyWildcard(inout metadata_t meta) {
             }
         }
     }
+}
+
+// Whether an order's frame names an entry of the flow table.
+bool is_about_flow(in bit<8> op, in from_host_t from_host) {
+    return (op >= OP_SHUNT && op <= OP_DROP_FLOW && !is_wildcard(from_host)) || op == OP_RELEASE ||
+           op == OP_COLLECT;
 }

@@ -13,18 +13,13 @@ from mobius.host.capture import Capture
 from mobius.pipeline import constants
 from support.commands import events
 from support.policies import EXAMPLES
+from switch.packets import CLIENT_HELLO, SERVER_HELLO, record
 
 POLICY = (EXAMPLES / "front-suricata.yaml").read_text()
 NOISE = random.Random(1).randbytes(30_000)
 SSL2_HELLO = bytes.fromhex("802e 01 0300 0015 0000 0010") + bytes(37)
 FLAGS, PAYLOAD = 47, 54
 
-
-def record(kind, body):
-    return bytes([kind, 3, 3]) + len(body).to_bytes(2) + body
-
-
-CLIENT_HELLO, SERVER_HELLO = record(22, b"\1" + bytes(99)), record(22, b"\2" + bytes(69))
 BODY = [(True, record(23, NOISE[:99])), (False, record(23, NOISE[:16_000]) + NOISE)]
 
 

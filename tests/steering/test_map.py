@@ -10,7 +10,7 @@ from mobius.compiler.deployment import prepare
 from mobius.compiler.steering import CoreMap
 from mobius.pipeline import constants as c
 from mobius.policy.settings import Core
-from support.collisions import colliding_talks
+from support.collisions import neighbours
 from support.host_traffic import SECOND, SYN, Talk, ethernet, ip
 from support.policies import udp
 from support.steering import WORKERS, Cluster, by_port, mice, moved
@@ -159,9 +159,10 @@ def test_a_reload_moves_no_live_flow_of_a_stateful_service(before, balanced):
 
 
 def test_a_live_flow_with_no_entry_keeps_its_core_too():
-    holder, other = colliding_talks(Talk())
+    other = Talk()
+    holder, *more = neighbours(other)
     cluster = Cluster(a={"cores": [256, 257]})
-    cluster.homes(holder.handshake())
+    cluster.homes(frame for each in (holder, *more) for frame in each.handshake())
     (home,) = set(cluster.homes(other.handshake()))
     cluster.install(a={"cores": [300, home]})
     cluster.install(a={"cores": [home, *range(300, 331)]})

@@ -16,12 +16,15 @@ from mobius.pipeline import constants as c
 from mobius.runtime import offline
 from mobius.runtime.counters import as_json
 from mobius.runtime.frames import from_host
+from support.collisions import neighbours
+from support.host_streams import fragment
 from support.host_traffic import ACK, FIN, RST, SECOND, SYN, Talk, ethernet, ip
 from support.policies import udp, with_rules
 from switch import packets
 
 ANSWERS = Path(__file__).with_name("bmv2_answers.json")
-SEED, POLICIES, PACKETS = 2, 6, 400
+SEED, POLICIES, PACKETS = 2, 8, 400
+RELEASING = 3  # the last of the policies
 _ALPHABET = b"abAB\0\xff"
 _HOSTS = ["10.0.0.1", "10.0.1.2", "192.0.2.3"], ["2001:db8::1", "2001:db8:1::2", "fe80::3"]
 _PORTS = [7, 53, 80, 2152, 4789, 40000]
@@ -129,13 +132,79 @@ def _frames(rng, words):
 
 
 def _with_orders(rng, frames):
-    """Each frame's op and flags. Now and then one of them names a flow for a verdict instead."""
+    """Ops, flags, frames and arguments. Now and then a frame names a flow for a verdict instead."""
     for frame in frames:
         if rng.random() < 0.02:
             op = rng.choice([c.OP_SHUNT, c.OP_UNSHUNT, c.OP_DROP_FLOW])
-            yield op, c.WANT_ANSWER | rng.choice([0, c.ON_EVERY_VLAN]), frame
+            yield op, c.WANT_ANSWER | rng.choice([0, c.ON_EVERY_VLAN]), frame, 0
         else:
-            yield c.OP_PACKET, 0, frame
+            yield c.OP_PACKET, 0, frame, 0
+
+
+def _releasing_policy(rng, words, folder):
+    rules = [
+        f'drop ip any any -> any any (content:"|{word.hex(" ")}|"; {more} sid:{sid};)'
+        for sid, (word, more) in enumerate(zip(words, ["", "depth:40;"], strict=False), 1)
+    ]
+    policy = with_rules(
+        folder,
+        *rules,
+        "alert udp any any -> any any (dsize:20<>40; sid:9;)",
+        inline=rng.random() < 0.5,
+        services={"all": {"cores": rng.choice([[256, 257], [10, 11]])}},
+        shed={"quic": True, "tls": True},
+        timeouts={"open": 2, "other": 1},
+    )
+    if rng.random() < 0.3:
+        policy.set_init(Match(), 1)
+        policy.set_memory(1, Patterns(words[-2:]), DROP, OUT)
+    return policy
+
+
+def _encrypted(rng, words, talk):
+    """A flow with a release in it, and orders to collect its counts."""
+    reason = rng.choice([c.SHED_TLS, c.SHED_TLS, c.SHED_SSH, c.SHED_QUIC])
+    ends = talk.client, talk.server
+    if reason == c.SHED_QUIC:
+        frames = [
+            udp(packets.quic_initial(), *ends),
+            udp(packets.quic_initial(size=50), *ends[::-1]),
+        ]
+        for first in rng.choices([b"\x40", b"\x01", b"\xe0"], k=6):
+            frames.append(udp(first + _payload(rng, words), *rng.sample(ends, 2)))
+    else:
+        frames = [*packets.handshake(talk), talk.up(0, packets.CLIENT_HELLO)]
+        frames.append(talk.down(0, packets.SERVER_HELLO))
+        for offset in range(0, 540, 90):
+            body = packets.record(
+                rng.choice([23] * 6 + [21, 22]), _payload(rng, words)[:85].ljust(85)
+            )
+            send, start = rng.choice([(talk.up, 105), (talk.down, 75)])
+            frames.append(send(start + offset, body, rng.choice([ACK] * 9 + [FIN | ACK, RST, SYN])))
+    wrap = rng.choice([bytes] * 9 + [*packets.MIRRORS.values()])
+    sent = [(c.OP_PACKET, 0, wrap(frame), 0) for frame in frames]
+    for op in (c.OP_RELEASE, c.OP_COLLECT, c.OP_COLLECT):
+        sent.insert(len(sent) - rng.randrange(7), (op, 0, wrap(frames[0]), reason))
+    return sent
+
+
+def _releases(rng, words):
+    """Released flows, bare and in tunnels, of which many share a bucket with a flood of SYNs."""
+    crowd, sent = neighbours(Talk(), 9), []
+    while len(sent) < PACKETS:
+        sent += _encrypted(rng, words, rng.choice([Talk(*_endpoints(rng)), *rng.sample(crowd, 2)]))
+        sent += [(c.OP_PACKET, 0, each.up(0, b"data"), 0) for each in rng.sample(crowd, 2)]
+        wrapped = rng.choice([*packets.MIRRORS.values()])(rng.choice(sent)[2])
+        others = [each.up(-1, flags=SYN) for each in rng.sample(crowd, 2)]
+        others += [wrapped, wrapped[: rng.randrange(34, 110)], fragment(wrapped, 0, 80)]
+        sent += [(c.OP_PACKET, 0, frame, 0) for frame in others]
+    return sent[:PACKETS]
+
+
+def _record(turn, number, op, flags, frame, argument):
+    fields = {"flags": flags, "argument": argument, "number": number}
+    time_ns = (turn * 500 + number) * SECOND // 100
+    return Record(c.CPU_PORT, from_host(op, frame, time_ns=time_ns, **fields))
 
 
 def outcomes(target, seed=SEED):
@@ -144,13 +213,11 @@ def outcomes(target, seed=SEED):
     with offline.offline_switch(target) as switch, tempfile.TemporaryDirectory() as folder:
         for turn in range(POLICIES):
             words = [_text(rng, longest) + b"a" for longest in (2, 3, 4, 7, 8, 16, 31, 31)]
-            policy = _policy(rng, words, Path(folder))
+            is_plain = turn < POLICIES - RELEASING
+            policy = (_policy if is_plain else _releasing_policy)(rng, words, Path(folder))
             switch.install(prepare(policy._definition, offline.PROFILE).program)
-            sent = [
-                from_host(op, data, flags=flags, number=n, time_ns=(turn * 500 + n) * SECOND // 100)
-                for n, (op, flags, data) in enumerate(_with_orders(rng, _frames(rng, words)), 1)
-            ]
-            batch = pack(Record(c.CPU_PORT, frame) for frame in sent)
+            sent = _with_orders(rng, _frames(rng, words)) if is_plain else _releases(rng, words)
+            batch = pack(_record(turn, number, *each) for number, each in enumerate(sent, 1))
             frames = [record.frame for record in unpack(switch.connection.exchange(batch))]
             totals = as_json(switch.counters.totals())
             del totals["waits"], totals["control"]  # BMv2's threads, and the barriers for them

@@ -1,8 +1,11 @@
-"""Links, fragments and handshakes for the switch's tests and the PTF suite."""
+"""Links, tunnels, fragments and handshakes for the switch's tests and the PTF suite."""
 
 import struct
 
+from mobius.pipeline import constants as c
+from mobius.pipeline.host_headers import Spared
 from support.host_traffic import ACK, SYN, ethernet, ip, tcp
+from support.host_wrappings import WRAPPINGS
 
 LABEL, LAST_LABEL = b"\0\1\0\x40", b"\0\2\1\x40"
 
@@ -88,3 +91,34 @@ def handshake(talk):
 def syn_ack_from_client(talk):
     """What the client would send to pass for the server."""
     return tcp(talk.client, talk.server, talk.isn[0], flags=SYN | ACK, vlans=talk.vlans)
+
+
+MIRRORS = {
+    name: wrap
+    for name, wrap in WRAPPINGS.items()
+    if any(kind in name for kind in ("GRE", "ERSPAN", "VXLAN", "Geneve"))
+}
+
+
+def record(kind, body=bytes(40)):
+    """Of TLS."""
+    return bytes([kind, 3, 3]) + len(body).to_bytes(2) + body
+
+
+CLIENT_HELLO, SERVER_HELLO = record(22, b"\1" + bytes(99)), record(22, b"\2" + bytes(69))
+
+
+def quic_initial(version=1, size=1200):
+    return (b"\xc0" + version.to_bytes(4)).ljust(size, b"\0")
+
+
+def spared(report):
+    """Packets and bytes of the report's sender, and then of its receiver."""
+    assert report.flags & c.FLAG_RELEASED
+    counts = Spared.read(report.history)
+    return (
+        counts.sender_packets,
+        counts.sender_bytes,
+        counts.receiver_packets,
+        counts.receiver_bytes,
+    )

@@ -14,7 +14,7 @@ from mobius.daemon.state import Flow
 from mobius.rules import load_rules
 from mobius.rules.traffic import TrafficSettings
 from mobius.rules.trigger import Scope, Trigger
-from support.collisions import colliding_talks
+from support.collisions import neighbours
 from support.host_traffic import ACK, CLIENT, FIN, RST, SERVER, SYN, Talk, ethernet, ip
 from support.policies import dropping, udp, with_rules
 from switch.packets import handshake, syn_ack_from_client
@@ -107,11 +107,13 @@ def test_the_daemons_shunt_reaches_a_tagged_flow(switch):
 
 def test_the_daemons_shunt_needs_no_entry_and_reaches_no_colliding_flow(switch):
     switch.install(dropping(["evil"]))
-    owner, other = colliding_talks(Talk())
-    switch.send(handshake(owner))
+    other = Talk()
+    owners = neighbours(other)
+    switch.send(frame for owner in owners for frame in handshake(owner))
     assert shunt(switch, "tcp", other.client, other.server)
-    assert not shunt(switch, "tcp", owner.client, owner.server)
-    assert drops(switch, [other.up(0, b"evil"), owner.up(0, b"evil")]) == [None, "policy"]
+    assert not shunt(switch, "tcp", owners[0].client, owners[0].server)
+    outcomes = switch.send([other.up(0, b"evil"), owners[0].up(0, b"evil")])
+    assert [outcome.dropped for outcome in outcomes] == [None, "policy"]
 
 
 @pytest.mark.parametrize("new", [Talk(), Talk(isn=(7, 2**32 - 1)), Talk(SERVER, CLIENT)])

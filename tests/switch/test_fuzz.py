@@ -71,7 +71,7 @@ def seeds(count):
         seed = bytearray()
         for frame in rng.choice(conversations):
             if (way := rng.choice([0, 0, 1, 1, 2])) == 2:
-                frame = frames.from_host(rng.randrange(constants.OP_LEASE + 2), frame)
+                frame = frames.from_host(rng.randrange(constants.OP_COLLECT + 2), frame, argument=2)
             frame = frame[: rng.choice([rng.randrange(len(frame)), *[None] * 9])]
             seed += struct.pack("<BBH", way, rng.randrange(36), len(frame)) + frame
         for _ in range(rng.randrange(20)):

@@ -7,7 +7,8 @@ import pytest
 
 from mobius import OUT, Match, Patterns, Policy
 from support.host_traffic import Talk
-from support.policies import dropping, udp
+from support.host_wrappings import offloaded
+from support.policies import chain, dropping, udp
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -43,9 +44,30 @@ def test_a_segment_matches_exactly_when_a_pattern_ends_in_it(switch, seed):
     assert len(set(expected)) == 2
 
 
-def test_an_offloaded_packet_is_uncertain(switch):
+def offloaded_segment(talk, offset, data):
+    """With an IP length of 0, as Linux leaves it past 64 KB."""
+    return offloaded(talk.up(offset)) + data
+
+
+@pytest.mark.parametrize("size", [30_000, 200_000])
+def test_an_offloaded_segment_is_searched_as_one_packet(switch, size):
     switch.install(dropping(["evil"]))
-    (outcome,) = switch.send([udp(b"evil".rjust(30000))])
+    talk = Talk()
+    switch.send(talk.handshake())
+    frames = [
+        offloaded_segment(talk, 0, b"ev".rjust(size)),
+        offloaded_segment(talk, size, b"il".ljust(size)),
+        udp(b"evil".rjust(30_000)),
+    ]
+    outcomes = [(o.dropped, o.uncertain, o.to_host) for o in switch.send(frames)]
+    assert outcomes == [(None, None, False), ("policy", None, False), ("policy", None, False)]
+    assert switch.counters().received.packets == 6
+
+
+def test_a_search_that_would_take_too_long_is_left_to_the_host(switch):
+    switch.install(chain(*(Patterns([f"evil {n}"]) for n in range(16))))
+    talk = Talk()
+    *_, outcome = switch.send([*talk.handshake(), offloaded_segment(talk, 0, bytes(400_000))])
     assert (outcome.uncertain, outcome.to_host, outcome.out_port) == ("oversize", True, 2)
 
 

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from mobius.compiler import chains, unreadable
 from mobius.compiler.classifier import Classifier, compile_acl
 from mobius.compiler.entries import LANES, Entry, entry, next_code
 from mobius.compiler.profile import V1MODEL, Profile
+from mobius.compiler.services import service_entries, shared_sensors, with_workers
+from mobius.compiler.shedding import shed_reasons
 from mobius.compiler.signatures import Placement, Signature, compile_signatures
 from mobius.compiler.steering import steering_entries
 from mobius.compiler.tna import acl, fitting, limits, translation
@@ -48,10 +51,11 @@ class Program:
 
     @property
     def sessions(self) -> dict[int, int]:
-        """The port that each clone session leads to. Session N + 1 is for the wire port N."""
+        """The port that each clone session leads to. Session N + 1 is for the port N."""
         if self.profile.tna:
             return translation.sessions(self.wire_ports, self.profile)
-        return {port + 1: port for port in self.wire_ports}
+        copied_to = self.wire_ports | shared_sensors(self.services, bool(self.plugins))
+        return {port + 1: port for port in copied_to}
 
     def table_use(self) -> dict[str, tuple[int, int]]:
         """Entries and capacity of each table in use that can fill up."""
@@ -84,6 +88,8 @@ def compile_policy(
     signatures = fit(rules, settings.inline, profile, lane_room)
     memory = chains.Memory(definition.memory, profile)
     names = _Names(definition, bool(rules), memory.add_signatures(signatures.searches))
+    if names.plugins and not profile.tna:
+        names.services = with_workers(names.services, definition.setting_locations.get("services"))
     for number, cell in definition.memory.items():
         memory.add(number, cell, names.code, settings.capacity)
 
@@ -95,9 +101,12 @@ def compile_policy(
     if profile.tna:
         limits.check_settings(definition, profile, longest)
         limits.check_tunnels(traffic)
+        limits.check_sensors(definition, names.plugins.values(), RULES_PLUGIN)
 
     fragments = acl.fragment_entries if profile.tna else unreadable.fragment_entries
     denies_fragments = unreadable.denies_fragments(definition)
+    uses = {plugin.use for plugin in names.plugins.values()}
+    header_classes = reduce(or_, (search.instant for search in signatures.searches), 0)
     inspects = bool(groups or rules)
     tracks = bool(
         inspects
@@ -113,14 +122,19 @@ def compile_policy(
             "configure",
             ways=classifier.ways,
             start=start,
+            when_out=names.out,
             plugin=names.plugin_id(None, definition.setting_locations.get("plugin")),
             track_flows=tracks,
             by_vlan=traffic.by_vlan,
             inspect_payloads=inspects,
+            follow_released=bool(groups) or settings.uncertain == "drop",
             signatures=bool(signatures.searches),
             drop_uncertain=settings.uncertain == "drop",
-            shed_tls=settings.shed.tls,
-            shed_ssh=settings.shed.ssh,
+            rules_fail_closed=settings.fail == "closed",
+            plugins_fail_closed=settings.fail != "open",
+            **shed_reasons(
+                settings.shed, RULES_PLUGIN in uses, bool(uses - {RULES_PLUGIN})
+            )._asdict(),
             byte_limit=settings.shed.after_bytes or 0,
             open_timeout_ns=round(settings.timeouts.open * 1e9),
             other_timeout_ns=round(settings.timeouts.other * 1e9),
@@ -129,13 +143,14 @@ def compile_policy(
         ),
         *(budget_entry(priority, budget) for priority in range(constants.PRIORITIES)),
         *_route_entries(settings),
-        *_service_entries(names.services, signatures.can_drop),
+        *service_entries(names.services, signatures.can_drop, bool(uses) and not profile.tna),
         *steering_entries(names.services),
         *tunnel_entries(traffic),
         *classifier.entries,
         *unreadable.unreadable_entries(definition),
         *(fragments(classifier.entries, names.out) if denies_fragments else ()),
         *signatures.entries,
+        entry("header_classes", {}, "allow", classes=header_classes),
         *memory.entries,
     ]
     program = Program(
@@ -246,15 +261,3 @@ def _route_entries(settings: Settings) -> Iterator[Entry]:
         yield entry("port_pairs", {"port": port}, "forward", port=partner)
     for mac, port in settings.ports.routes().items():
         yield entry("static_routes", {"mac": mac}, "forward", port=port)
-
-
-def _service_entries(services: dict[str, Service], can_drop: bool) -> Iterator[Entry]:
-    for number, service in enumerate(services.values()):
-        yield entry(
-            "services",
-            {"service": number},
-            "serve",
-            mirror=service.mode == "mirror",
-            hold=can_drop and not service.sensor,  # a stock sensor hands nothing back
-            sensor=service.sensor,
-        )

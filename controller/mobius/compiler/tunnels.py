@@ -10,9 +10,16 @@ from mobius.rules.traffic import TrafficSettings
 
 def tunnel_entries(traffic: TrafficSettings) -> Iterator[Entry]:
     at_either_end = {constants.UDP_GTP_U, constants.UDP_TZSP, *traffic.teredo_ports}
-    destinations = {*at_either_end, *traffic.vxlan_ports, *traffic.geneve_ports}
+    # A port that is listed twice is taken as the host's decoder would first try it.
+    opened = dict.fromkeys(traffic.geneve_ports, constants.TUNNEL_GENEVE)
+    opened |= dict.fromkeys(traffic.vxlan_ports, constants.TUNNEL_VXLAN)
+    destinations = at_either_end | opened.keys()
     if len(destinations) > (room := constants.TUNNEL_PORT_SIZE // 2):
         raise MobiusError(f"tunnels use {len(destinations):,} ports, and the switch holds {room:,}")
-    for table, ports in (("tunnel_sources", at_either_end), ("tunnel_destinations", destinations)):
-        for port in sorted(ports):
-            yield entry(table, {"port": port}, "mark_tunnel")
+    for port in sorted(at_either_end):
+        yield entry("tunnel_sources", {"port": port}, "mark_tunnel")
+    for port in sorted(destinations):
+        if port in opened:
+            yield entry("tunnel_destinations", {"port": port}, "name_tunnel", kind=opened[port])
+        else:
+            yield entry("tunnel_destinations", {"port": port}, "mark_tunnel")

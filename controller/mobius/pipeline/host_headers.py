@@ -1,4 +1,4 @@
-"""Written by `make p4` from p4src/shared/host_headers.p4."""
+"""Written by `make p4` from shared/host_headers.p4 and v1model/spared.p4 in p4src/."""
 
 import struct
 from typing import NamedTuple, Self
@@ -80,3 +80,24 @@ class TopFlow(NamedTuple):
 
     def pack(self) -> bytes:
         return _TOP_FLOW.pack(*self[:-1]) + self.frame
+
+
+_SPARED = struct.Struct("!HHIHHIQ")
+
+
+class Spared(NamedTuple):
+    sender_flags: int = 0
+    sender_packets: int = 0
+    sender_bytes: int = 0
+    receiver_flags: int = 0
+    receiver_packets: int = 0
+    receiver_bytes: int = 0
+    idle_ns: int = 0
+    frame: bytes = b""  # what follows the header
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        return cls._make((*_SPARED.unpack_from(data), data[_SPARED.size :]))
+
+    def pack(self) -> bytes:
+        return _SPARED.pack(*self[:-1]) + self.frame

@@ -180,10 +180,11 @@ class Timeouts(Model):
 
 
 class Shedding(Model):
-    """What the cores are spared."""
+    """What the cores are spared. Unless it is set, ciphertext is kept from the rules alone."""
 
-    tls: bool = False
-    ssh: bool = False
+    tls: bool | None = None
+    ssh: bool | None = None
+    quic: bool | None = None
     after_bytes: Annotated[int, Field(ge=1, lt=2**48)] | None = None
 
 
@@ -194,6 +195,7 @@ class Settings(Model):
     plugin: str | None = None
     inline: bool = False
     uncertain: Literal["forward", "drop"] = "forward"
+    fail: Literal["open", "closed"] | None = None
     passes: Annotated[int, Field(ge=1, le=255)] | Hardware | None = None
     capacity: Annotated[int, Field(ge=1)] | None = None
     timeouts: Timeouts = Timeouts()

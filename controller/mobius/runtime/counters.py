@@ -42,6 +42,7 @@ class Counters:
     refused: int  # frames on a host port that had no valid header
     waits: int  # resubmits of packets whose flow was in the loop
     lost: int  # packets that vanished inside the switch
+    unjudged: int  # to be held, but no core could take them; they went as `fail` says
 
 
 def as_json(counters: Counters) -> dict[str, Any]:
@@ -121,6 +122,7 @@ class CounterArrays:
             refused=events["refused"].packets,
             waits=events["waits"].packets,
             lost=events["lost"].packets,
+            unjudged=events["unjudged"].packets,
         )
 
 

@@ -1,6 +1,7 @@
 """A compiled P4 program, as a switch is given it."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -9,8 +10,12 @@ from importlib.resources import files
 from google.protobuf import text_format
 
 from mobius._shared.messages import p4i
+from mobius.pipeline import constants
 
 Cell = tuple[str, int]  # a counter array and an index
+
+# BMv2 makes an object of every register cell, all at the start.
+BMV2_FLOW_BUCKETS, BMV2_STREAMS = 1 << 14, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,24 @@ class Pipeline:
         """Tells a controller whether a switch already runs this pipeline."""
         content = self.p4info.SerializeToString(deterministic=True) + self.device_config
         return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
+
+def sized_for_bmv2(pipeline: Pipeline) -> Pipeline:
+    """The same program with a smaller flow table. A controller can tell no other difference."""
+    if pipeline is not v1model():
+        return pipeline
+    program, p4info = json.loads(pipeline.device_config), p4i.P4Info()
+    p4info.CopyFrom(pipeline.p4info)
+    flows = constants.FLOW_BUCKETS // BMV2_FLOW_BUCKETS
+    divisors = {"flow": flows, "side": flows, "stream": constants.STREAMS // BMV2_STREAMS}
+    for array in program["register_arrays"]:
+        array["size"] //= divisors.get(array["name"].partition("_")[0], 1)
+    for register in p4info.registers:
+        register.size //= divisors.get(register.preamble.name.partition("_")[0], 1)
+    tables = (table for control in program["pipelines"] for table in control["tables"])
+    sizes = next(table for table in tables if table["name"] == "flow_table_size")
+    sizes["default_entry"]["action_data"] = [hex(BMV2_FLOW_BUCKETS), hex(BMV2_STREAMS)]
+    return Pipeline(p4info, json.dumps(program).encode())
 
 
 @cache

@@ -20,7 +20,7 @@ from mobius._shared.sockets import EMBEDDED_MARK
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.runtime.frames import Report, from_host
-from mobius.runtime.pipeline import Pipeline
+from mobius.runtime.pipeline import Pipeline, sized_for_bmv2
 
 _CALL_SECONDS = 120  # a switch may take this long to load a pipeline or to read a large table
 _PROBE_SECONDS = 30
@@ -194,8 +194,9 @@ class Remote:
             election_id=self._election_id,
             action=p4r.SetForwardingPipelineConfigRequest.VERIFY_AND_COMMIT,
         )
-        request.config.p4info.CopyFrom(pipeline.p4info)
-        request.config.p4_device_config = pipeline.device_config
+        sized = pipeline if self.is_embedded() else sized_for_bmv2(pipeline)
+        request.config.p4info.CopyFrom(sized.p4info)
+        request.config.p4_device_config = sized.device_config
         request.config.cookie.cookie = pipeline.cookie
         with self._calling():
             self._stub.SetForwardingPipelineConfig(request, _CALL_SECONDS)

@@ -1,6 +1,6 @@
 """The settings that the TNA program cannot honour. It refuses them rather than ignore them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mobius.compiler.profile import Profile
 from mobius.compiler.tna.translation import MOST_PASSES, ticks
@@ -8,7 +8,7 @@ from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
 from mobius.policy.model import Definition
-from mobius.policy.settings import Settings
+from mobius.policy.settings import PluginUse, Settings
 from mobius.rules.traffic import TrafficSettings
 
 
@@ -27,11 +27,25 @@ def check_tunnels(traffic: TrafficSettings) -> None:
             raise MobiusError(f"Tofino knows {name} only on port {fixed}, and not on {port}")
 
 
+def check_sensors(definition: Definition, plugins: Iterable[PluginUse], rules: str) -> None:
+    """Rules may choose what a sensor gets, but no worker is given a sensor's packets."""
+    uses = {plugin.use for plugin in plugins}
+    for name, service in definition.settings.services.items():
+        only_chooses = uses == {rules} and service.mode == "flagged"
+        if service.sensor and uses and (definition.settings.inline or not only_chooses):
+            raise MobiusError(
+                f"Tofino cannot give a packet to the sensors of '{name}' and to rules or plugins",
+                definition.setting_locations.get("services"),
+            )
+
+
 def _problems(
     settings: Settings, profile: Profile, longest_chain: int
 ) -> Iterator[tuple[str, str]]:
     if any(settings.shed.model_dump().values()):
         yield "shed", "Tofino does not follow `shed`; shunt those flows instead"
+    if settings.fail:
+        yield "fail", "Tofino does not follow `fail`; it does as when that is not set"
     for name, service in settings.services.items():
         if service.shunt_elephants:
             yield "services", f"Tofino does not follow `shunt_elephants`, which '{name}' has"
