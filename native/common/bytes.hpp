@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 
 #include "common/batch.hpp"
 
@@ -25,6 +26,13 @@ template <typename Number>
 void put_be(uint8_t* at, Number value) {
   const uint64_t aligned = htobe64(uint64_t{value} << (64 - 8 * sizeof value));
   std::memcpy(at, &aligned, sizeof value);
+}
+
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+inline Bytes as_bytes(std::string_view text) {
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
 }
 
 constexpr uint64_t kSecond = 1'000'000'000;

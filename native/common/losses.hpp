@@ -6,7 +6,7 @@
 namespace mobius {
 
 MOBIUS_ENUM(Loss, kUnknownLink, kUnknownTunnel, kTooDeep, kMalformed, kSnapLength, kFragments,
-            kNoHandshake, kGap, kEvicted, kLimit, kPlugin)
+            kNoHandshake, kGap, kEvicted, kLimit, kPlugin, kParserLimit, kBodyLimit, kUnparsed)
 
 class Losses {
  public:

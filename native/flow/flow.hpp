@@ -12,8 +12,10 @@ namespace mobius {
 
 // One end of a flow.
 struct Side {
+  uint64_t packets = 0, bytes = 0;  // since the flow's last record; bytes are of whole frames
   uint32_t first_sequence = 0, next_sequence = 0, final_sequence = 0;
   uint16_t first_vlan = 0;
+  uint8_t tcp_flags = 0;       // all that it has sent
   bool spoke : 1 = false;      // other than by a reset
   bool has_start : 1 = false;  // `first_sequence` is known
   bool sent_syn : 1 = false, sent_ack : 1 = false, sent_fin : 1 = false;
@@ -33,7 +35,18 @@ struct Rival {
   uint8_t sender, flags;
 };
 
-enum class FlowVerdict : uint8_t { kNone, kPassed, kDropped };
+// Rules are done with a flow that has one. Parsers go on reading a flow that was only passed.
+enum class FlowVerdict : uint8_t { kNone, kPassed, kBypassed, kDropped };
+
+// The handshake that both ends have finished, after which they send ciphertext.
+enum class Encrypted : uint8_t { kNone, kTls, kSsh, kQuic };
+
+// What is known of a flow's application layer, which outlives its parser.
+struct Protocols {
+  uint32_t transactions = 0;
+  uint8_t current = 0, earlier = 0;  // each an app::ProtocolId; `earlier` handed over
+  uint8_t tries = 0;                 // at recognising it
+};
 
 // What the layers above hang on a flow.
 struct FlowAttachment {
@@ -47,21 +60,30 @@ struct FlowRecord {
   std::array<Side, 2> sides;  // as in the flow's key
   std::unique_ptr<FlowAttachment> buffers;
   std::unique_ptr<FlowAttachment> tails;  // where its streams go on, while it has no buffers
+  std::unique_ptr<FlowAttachment> app;    // its parser, which goes with the buffers
   std::vector<uint32_t> flowbits;
+  std::unique_ptr<std::vector<std::pair<uint32_t, uint32_t>>> flowints;  // names and values
   std::optional<Rival> rival;
   uint64_t connection = 0;  // tells apart the connections of one key
   uint64_t start_ns = 0;    // by the clock
   PacketRef last_packet;
+  uint64_t first_time_ns = 0;  // of the first packet since its last record
+  Protocols protocols;
   uint32_t memory = 0;
   uint16_t ingress_port = 0;
   uint8_t client = 0;
   FlowVerdict verdict = FlowVerdict::kNone;
+  Encrypted encrypted = Encrypted::kNone;
+  std::array<uint8_t, 2> icmp{};  // the type and code of its first packet
+  bool alerted : 1 = false;
   bool session : 1 = false;  // TCP, and where its streams start is known or taken for known
   bool established : 1 = false, just_established : 1 = false, reset : 1 = false;
   bool closed : 1 = false;  // both streams have ended in good order
   bool has_timer : 1 = false;
 
   bool is_decided() const { return verdict != FlowVerdict::kNone; }
+  bool is_read() const { return verdict <= FlowVerdict::kPassed; }
+  bool has_counts() const { return sides[0].packets || sides[1].packets; }
   bool had_syn() const { return sides[0].sent_syn || sides[1].sent_syn; }
 };
 
