@@ -45,13 +45,18 @@ void File::append(Bytes bytes, Session& session) {
   if (bytes_.size() + kept > bytes_.capacity())
     bytes_.reserve(std::min(limit_, 2 * bytes_.size() + kept));
   bytes_.append(as_text(bytes.first(kept)));
-  if (limit_ && kept < bytes.size())
+  if (limit_ && counts_loss_ && kept < bytes.size())
     session.lose(Loss::kBodyLimit, bytes.size() - kept, size_ <= limit_);
   size_ += bytes.size();
   if (!hashes_) return;
   for (auto& hasher : hashes_->hashers) {
     if (hasher) hasher->add(bytes);
   }
+}
+
+void File::append_gap(uint64_t length) {
+  size_ += length;
+  bytes_.resize(std::min<uint64_t>(size_, limit_));
 }
 
 void File::close(bool is_whole) {

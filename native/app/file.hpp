@@ -18,6 +18,10 @@ class File {
   File(const Settings& settings, size_t limit, std::string_view name = {});
 
   void append(Bytes bytes, Session& session);
+  // Bytes that the capture lacks are kept as zeros.
+  void append_gap(uint64_t length);
+  // For a part of a body that counts its own loss.
+  void count_no_loss() { counts_loss_ = false; }
   // A file that is not whole has no hash.
   void close(bool is_whole);
   // Whether append() would make use of more bytes. Decoding them may be costly.
@@ -42,7 +46,7 @@ class File {
   std::unique_ptr<Hashes> hashes_;
   uint64_t size_ = 0;
   size_t limit_;  // 0 if no bytes are kept
-  bool is_sized_, is_closed_ = false;
+  bool is_sized_, is_closed_ = false, counts_loss_ = true;
 };
 
 // A transaction that carries files. Only the last of a direction may be open.

@@ -126,10 +126,11 @@ void Session::give_up() {
 void Session::parse(int sender, int64_t offset, Bytes bytes) {
   if (!parser_) return;
   const Direction direction = direction_of(sender);
+  offset_ = std::max<int64_t>(offset, 0);
   const size_t taken = parser_->read(direction, bytes);
   for (const auto& transaction : transactions_) {
     int64_t& first = transaction->offsets[direction];
-    if (first < 0 && transaction->changed[direction]) first = std::max<int64_t>(offset, 0);
+    if (first < 0 && transaction->changed[direction]) first = offset_;
   }
   if (!handed_over_) return;
   const std::string unread = *std::exchange(handed_over_, {});

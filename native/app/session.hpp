@@ -42,6 +42,8 @@ class Session final : public FlowAttachment {
     environment_.losses.add(reason, bytes, is_first);
   }
   bool is_datagrams() const { return flow_.key.protocol != kTcp; }
+  // Where in its stream the bytes that are being read begin.
+  int64_t offset() const { return offset_; }
   uint64_t clock_ns() const { return flow_.last_seen_ns; }
   const Settings& settings() const { return environment_.settings; }
 
@@ -89,6 +91,7 @@ class Session final : public FlowAttachment {
   std::unique_ptr<Openings> openings_;
   std::vector<std::shared_ptr<Transaction>> transactions_;
   std::optional<std::string> handed_over_;
+  int64_t offset_ = 0;
   bool is_new_ = true;
 };
 

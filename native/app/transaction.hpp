@@ -57,12 +57,16 @@ class Transaction {
   // The same object in an alert, which has none if there is no record.
   virtual void write_in_alert(Json& json) const { write_record(json, 0, true); }
 
+  // A parser may set these: where its message starts in each stream, if that is not the segment in
+  // which it was first touched; and that buffers which rules have read have changed.
+  std::array<int64_t, 2> offsets{-1, -1};
+  std::array<bool, 2> revised{};
+
   // The session sets and uses these.
   const Protocol* protocol = nullptr;
   uint64_t id = 0;
   uint32_t events = 0;
   std::array<bool, 2> changed{};           // since rules last saw it
-  std::array<int64_t, 2> offsets{-1, -1};  // in each stream, of its first segment
   std::unique_ptr<Attachment> detection;
 
  private:

@@ -2,6 +2,8 @@
 
 #include <openssl/evp.h>
 
+#include "common/text.hpp"
+
 namespace mobius {
 namespace {
 
@@ -53,6 +55,18 @@ std::string to_base64(Bytes bytes) {
   std::string text((bytes.size() + 2) / 3 * 4, 0);
   EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()), bytes.data(), bytes.size());
   return text;
+}
+
+void append_percent_decoded(std::string_view text, bool plus_is_space, std::string& decoded) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '%' && at + 2 < text.size() && hex_digit(text[at + 1]) >= 0 &&
+        hex_digit(text[at + 2]) >= 0) {
+      decoded += static_cast<char>(hex_digit(text[at + 1]) << 4 | hex_digit(text[at + 2]));
+      at += 2;
+    } else {
+      decoded += plus_is_space && text[at] == '+' ? ' ' : text[at];
+    }
+  }
 }
 
 size_t Base64Decoder::decode(Bytes text, std::string& decoded) {

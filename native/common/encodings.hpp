@@ -1,4 +1,4 @@
-// Hashes, hexadecimal and Base64.
+// Hashes, hexadecimal, Base64 and percent escapes.
 #pragma once
 
 #include <memory>
@@ -29,6 +29,8 @@ std::string digest(Hash hash, Bytes bytes);
 // In lower case.
 std::string to_hex(Bytes bytes);
 std::string to_base64(Bytes bytes);
+// An escape that is not % and two hex digits stays as it is.
+void append_percent_decoded(std::string_view text, bool plus_is_space, std::string& decoded);
 
 // Decodes Base64 as it comes. Traffic's is often cut short or dirty, which OpenSSL refuses whole.
 class Base64Decoder {
