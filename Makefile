@@ -31,12 +31,12 @@ lint: build
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --cache-dir build/imports
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(wildcard fuzz/*.cpp bench/*.c)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(wildcard fuzz/*.cpp bench/*.c)
 
 format:
 	$(BIN)/ruff check --fix --quiet . || true
 	$(BIN)/ruff format --quiet .
-	$(BIN)/clang-format -i $(NATIVE) $(wildcard fuzz/*.cpp bench/*.c)
+	@$(BIN)/clang-format -i $(NATIVE) $(wildcard fuzz/*.cpp bench/*.c)
 
 test: lint
 	-scripts/system-packages tests/system-packages.txt

@@ -8,12 +8,16 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
+from bench._records import Record, records_of
+from mobius.cli import scan
+from mobius.errors import MobiusError
 from mobius.rules.variables import DEFAULTS
 
 EVERYWHERE = {"HOME_NET": "any", "EXTERNAL_NET": "any"}
@@ -39,6 +43,7 @@ class Run(NamedTuple):
     wall: float
     memory: int  # the most bytes resident
     alerts: Counter[Alert]
+    records: Counter[Record]
     stats: dict[str, Any]
     digest: int  # of every event but the statistics, in order
     scan_cpu: float = 0  # these two without start-up, and only for Mobius
@@ -61,12 +66,40 @@ def mobius(
     return _run(lambda _: command, capture, rules)
 
 
+def scan_here(capture: Path, rules: Path, *options: str) -> list[dict[str, Any]]:
+    """The events of `mobius scan`, run in this process, or none if it refuses."""
+    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile("w") as said:
+        words = ["-r", str(capture), "-S", str(rules), "-l", name, *options]
+        try:
+            with redirect_stdout(said), redirect_stderr(said):
+                scan.app(words, standalone_mode=False)
+        except MobiusError as error:
+            print(error, file=sys.stderr)
+            return []
+        return _events_in(Path(name))
+
+
+def alerts_of(events: Iterable[Mapping[str, Any]]) -> Counter[Alert]:
+    return Counter(Alert.of(e["alert"]["signature_id"], e) for e in events if "alert" in e)
+
+
+def _events_in(folder: Path) -> list[dict[str, Any]]:
+    with (folder / "eve.json").open() as lines:
+        return [json.loads(line) for line in lines]
+
+
 def suricata_config(
     variables: Mapping[str, str], *, parsers: bool, midstream: bool
 ) -> dict[str, Any]:
     listed = subprocess.check_output(["suricata", "--list-app-layer-protos"], text=True)
     protocols = [line for line in listed.splitlines() if line.replace("-", "").isalnum()]
     values = DEFAULTS | dict(variables)
+    enabled: dict[str, dict[str, Any]] = {name: {"enabled": parsers} for name in protocols}
+    limits = {"request-body-limit": "100kb", "response-body-limit": "100kb"}
+    enabled["http"]["libhtp"] = {"default-config": {"personality": "IDS", **limits}}
+    extended = {"extended": True}
+    records = [{"http": extended}, "dns", {"tls": extended}, "ssh", "quic", "flow"]
+    log = {"enabled": "yes", "filename": "eve.json", "types": ["alert", *records * parsers]}
     return {
         "vars": {
             "address-groups": {k: v for k, v in values.items() if not k.endswith("_PORTS")},
@@ -74,14 +107,14 @@ def suricata_config(
         },
         "mpm-algo": "hs",
         "spm-algo": "hs",
-        "app-layer": {"protocols": {name: {"enabled": parsers} for name in protocols}},
+        "app-layer": {"protocols": enabled},
         "stream": {
             "midstream": midstream,
             "memcap": "1gb",
             "reassembly": {"depth": 0, "memcap": "2gb"},
         },
         "stats": {"enabled": "no"},
-        "outputs": [{"eve-log": {"enabled": "yes", "filename": "eve.json", "types": ["alert"]}}],
+        "outputs": [{"eve-log": log}],
     }
 
 
@@ -93,7 +126,7 @@ def suricata(
     parsers: bool = False,
     midstream: bool = False,
 ) -> Run:
-    """One thread, Hyperscan, no checksums and no limit on a stream's depth."""
+    """One thread, Hyperscan, no checksums, no limit on a stream's depth; `parsers` log records."""
     config = suricata_config(variables, parsers=parsers, midstream=midstream)
 
     def command(folder: Path) -> list[str]:
@@ -114,12 +147,19 @@ def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -
         if process.returncode:
             said.seek(0)
             sys.exit(f"{words[0]} failed: {said.read()}")
-        with Path(name, "eve.json").open() as lines:
-            events = [json.loads(line) for line in lines]
+        events = _events_in(Path(name))
         times = Path(name, "times")
-        scan = [*map(float, times.read_text().split())] if times.exists() else []
-    alerts = Counter(Alert.of(e["alert"]["signature_id"], e) for e in events if "alert" in e)
+        timed = [*map(float, times.read_text().split())] if times.exists() else []
     stats: dict[str, Any] = events[-1].get("stats", {}) if events else {}
     digest = hash(json.dumps([event for event in events if "stats" not in event]))
     cpu = used.ru_utime + used.ru_stime
-    return Run(cpu, wall, used.ru_maxrss * 1024, alerts, stats, digest, *scan)
+    return Run(
+        cpu,
+        wall,
+        used.ru_maxrss * 1024,
+        alerts_of(events),
+        records_of(events),
+        stats,
+        digest,
+        *timed,
+    )

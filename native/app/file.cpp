@@ -11,9 +11,8 @@ void of_each_file(const Transaction& transaction, Direction direction, Values& v
     read(file, values);
 }
 
-void read_data(const File& file, Values& values) {
-  if (!file.bytes().empty()) values.add(file.bytes(), file.is_growing());
-}
+// A file whose bytes have been let go keeps its place among the values.
+void read_data(const File& file, Values& values) { values.add(file.bytes(), file.is_growing()); }
 
 void read_name(const File& file, Values& values) { values.add_unless_empty(file.name()); }
 

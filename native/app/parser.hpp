@@ -23,4 +23,10 @@ class Parser {
   virtual size_t memory() const = 0;
 };
 
+// For a Protocol's `make_parser`.
+template <typename Own>
+std::unique_ptr<Parser> parser_of(Session& session) {
+  return std::make_unique<Own>(session);
+}
+
 }  // namespace mobius::app

@@ -84,6 +84,8 @@ struct Opening {
   Direction direction;
   bool is_datagram;
   uint16_t client_port, server_port;
+  bool may_turn = false;  // no SYN says which end is the client, so both will be tried
+  bool midstream = false;
 };
 
 // With more bytes, a kYes or a kNo must stay what it is, so that no cut changes the answer.
@@ -99,6 +101,7 @@ struct Protocol {
   std::vector<Buffer> buffers = {};
   std::vector<std::string_view> events = {};  // as app-layer-event names them; at most 32
   bool has_records = false;
+  bool numbers_records = false;  // each has a tx_id beside its object
   // A passive sensor lets rules wait for this stage, or for a pause, so that an alert's record is
   // the same however the stream was cut.
   Stage settled_stage = kNotBegun;

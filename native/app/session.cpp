@@ -98,8 +98,13 @@ Recognition Session::recognise(int sender, Bytes bytes) {
   // With no handshake, only the protocol can tell which end is the client.
   const bool may_turn = is_datagrams() || !(flow_.had_syn() || flow_.protocols.earlier);
   for (const int client : {int{flow_.client}, int{!flow_.client}}) {
-    const Opening opening{bytes, Direction(sender != client), is_datagrams(),
-                          flow_.key.ports[client], flow_.key.ports[!client]};
+    const Opening opening{bytes,
+                          Direction(sender != client),
+                          is_datagrams(),
+                          flow_.key.ports[client],
+                          flow_.key.ports[!client],
+                          may_turn,
+                          settings().midstream};
     for (const Protocol* const protocol : protocols()) {
       if (!protocol->recognise || !(is_datagrams() ? protocol->on_udp : protocol->on_tcp)) continue;
       best = std::max(best, protocol->recognise(opening));

@@ -44,6 +44,7 @@ class Session final : public FlowAttachment {
   bool is_datagrams() const { return flow_.key.protocol != kTcp; }
   // Where in its stream the bytes that are being read begin.
   int64_t offset() const { return offset_; }
+  ProtocolId earlier_protocol() const { return flow_.protocols.earlier; }
   uint64_t clock_ns() const { return flow_.last_seen_ns; }
   const Settings& settings() const { return environment_.settings; }
 

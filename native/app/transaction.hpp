@@ -54,7 +54,8 @@ class Transaction {
   virtual void write_record(Json& json, size_t index, bool is_extended) const = 0;
   // Which end a record has as its source.
   virtual Direction record_direction() const { return kToServer; }
-  // The same object in an alert, which has none if there is no record.
+  // The same object in an alert.
+  virtual bool is_in_alerts() const { return true; }
   virtual void write_in_alert(Json& json) const { write_record(json, 0, true); }
 
   // A parser may set these: where its message starts in each stream, if that is not the segment in
@@ -66,7 +67,7 @@ class Transaction {
   const Protocol* protocol = nullptr;
   uint64_t id = 0;
   uint32_t events = 0;
-  std::array<bool, 2> changed{};           // since rules last saw it
+  std::array<bool, 2> changed{};  // since rules last saw it
   std::unique_ptr<Attachment> detection;
 
  private:

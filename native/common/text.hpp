@@ -32,8 +32,9 @@ inline bool starts_with_word(std::string_view text, std::string_view word) {
   return same_word(text.substr(0, word.size()), word);
 }
 inline size_t find_word(std::string_view text, std::string_view word) {
-  const auto found = std::ranges::search(text, word, {}, lower, lower);
-  return found.empty() ? text.npos : found.begin() - text.begin();
+  const auto found = std::search(text.begin(), text.end(), word.begin(), word.end(),
+                                 [](char a, char b) { return lower(a) == lower(b); });
+  return found == text.end() ? text.npos : found - text.begin();
 }
 
 inline std::string_view trimmed(std::string_view text) {

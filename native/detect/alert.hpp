@@ -9,7 +9,7 @@ namespace mobius {
 // What becomes of a packet; the later ones prevail.
 MOBIUS_ENUM(Verdict, kPass, kHandBack, kShunt, kDrop, kDropFlow)
 
-// What an alert says of its packet.
+// What an event says of its packet or flow.
 struct Endpoints {
   Address source, destination;
   std::array<uint16_t, 2> ports;  // for ICMP, its type and code; for ESP, its SPI's low half
@@ -29,6 +29,19 @@ struct Endpoints {
     if (is_icmp) ports = {packet.icmp_type, packet.icmp_code};
     if (protocol == kEsp) ports = {uint16_t(packet.spi), 0};
   }
+  Endpoints(const Flow& flow, int sender)
+      : source(flow.key.addresses[sender]),
+        destination(flow.key.addresses[!sender]),
+        ports{flow.key.ports[sender], flow.key.ports[!sender]},
+        vlans(flow.key.vlans),
+        ip_version(flow.key.ip_version),
+        protocol(flow.key.protocol),
+        has_ports(protocol == kTcp || protocol == kUdp || protocol == kSctp),
+        is_icmp(!has_ports && protocol != kEsp) {
+    if (is_icmp) ports = {flow.icmp[0], flow.icmp[1]};
+    if (protocol == kEsp) ports = {flow.key.ports[1], 0};
+    if (!vlans[0]) vlans[0] = flow.sides[sender].first_vlan;
+  }
 };
 
 struct Alert {
@@ -40,8 +53,11 @@ struct Alert {
   Cause cause;
   detect::Action action;
   bool to_server, blocked = false;
-  bool counted = false;     // its thresholds have been applied
-  bool suppressed = false;  // it is only to be counted
+  bool counted = false;           // its thresholds have been applied
+  bool suppressed = false;        // it is only to be counted
+  bool awaits_host_bits = false;  // the merger decides whether it is a match at all
+  bool is_silent = false, is_in_eve = true;
+  std::string details = {};  // a JSON object, of what it says of its flow and transaction
 };
 
 }  // namespace mobius

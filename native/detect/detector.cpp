@@ -1,6 +1,8 @@
-// A packet's inspection, and the actions of rules. stream_listener.cpp and reload.cpp have the
-// rest.
+// A packet's inspection, and the actions of rules. stream_listener.cpp, transactions.cpp and
+// reload.cpp have the rest.
 #include "detect/detector.hpp"
+
+#include "app/session.hpp"
 
 namespace mobius::detect {
 namespace {
@@ -33,11 +35,6 @@ bool is_suppressed(const Rule& rule, const PacketContext& context) {
   });
 }
 
-// The same in every run, and small enough for JSON readers that use doubles.
-uint64_t id_of(const Flow* flow) {
-  return flow ? hash_of(flow->key, flow->start_ns | 1) >> 13 | 1 : 0;
-}
-
 }  // namespace
 
 Arrival Detector::begin(const Packet& packet, FlowRef place, const Report& report) {
@@ -66,7 +63,12 @@ Verdict Detector::finish(Placement placement) {
     if (placement == Placement::kRepeated && !packet.conflicts) packet.reads_payload = false;
     evaluated_ |= evaluator_.evaluate(packet);
   }
-  if (flow) flow->sides[packet.place.sender].addresses_tried = true;
+  if (flow) {
+    Side& side = flow->sides[packet.place.sender];
+    side.addresses_tried = true;
+    side.protocol_tried |= flow->protocols.current && !context_->payload.empty();
+    if (flow->key.protocol == kUdp || flow->just_established) inspect_transactions(*flow, false);
+  }
   stats_.evaluated_packets += evaluated_;
   stats_.conflicts += packet.conflicts;
   const FlowRef place = packet.place;
@@ -89,17 +91,21 @@ Verdict Detector::act(const PacketContext& context, FlowRef place) {
     Alert alert{&rule,       flows_.now(), match.packet,     flow_id, Endpoints(context.packet),
                 match.cause, rule.action,  context.to_server};
     alert.counted = alert.suppressed = is_suppressed(rule, context);
+    alert.awaits_host_bits = !rule.host_bits.empty() && !evaluator_.applies_host_bits();
     const bool counts = !rule.acts_by_count(inline_) || thresholds_.apply(alert);
     const bool drops = alert.action == Action::kDrop || alert.action == Action::kReject;
     alert.blocked = drops && inline_;
     const bool is_silenced = alert.action == Action::kPass && rule.action != Action::kPass;
-    if (!rule.silent && !is_silenced) alerts_.push_back(alert);
+    alert.is_silent = rule.silent || is_silenced;
+    raise(alert, match, context, place);
     if (!counts) continue;
 
-    const bool whole_flow = flow && (rule.addresses_only || match.in_stream);
+    if (flow && rule.bypasses) flow->verdict = FlowVerdict::kBypassed;
+    const bool whole_flow =
+        flow && (rule.addresses_only || rule.once_per_protocol || match.in_stream);
     if (alert.action == Action::kPass) {
       if (flow) flow->sides[place.sender].passed = true;
-      if (whole_flow) flow->verdict = FlowVerdict::kPassed;
+      if (whole_flow) flow->verdict = std::max(flow->verdict, FlowVerdict::kPassed);
       break;
     }
     // Suricata, even when it only listens, says no more of a flow that it blocks by address.
@@ -118,6 +124,28 @@ Verdict Detector::act(const PacketContext& context, FlowRef place) {
   matches.clear();
   if (verdict == Verdict::kDropFlow) flow->verdict = FlowVerdict::kDropped;
   return verdict;
+}
+
+void Detector::raise(Alert alert, const RuleMatch& match, const PacketContext& context,
+                     FlowRef place) {
+  if (alert.is_silent && !alert.awaits_host_bits) return;
+  if (!alert.is_silent && !alert.suppressed) {
+    Flow* const flow = place.flow;
+    const app::Transaction* transaction = match.transaction.get();
+    const bool is_stream = match.in_stream && flow->buffers;
+    const Bytes payload =
+        match.in_stream ? raw_message(place, context, transaction) : context.payload;
+    // As in Suricata, a match in the payload is of the only transaction that there is.
+    if (!transaction && flow && flow->app && !alert.rule->tests.empty()) {
+      const auto& open = app::session_of(*flow)->transactions();
+      if (open.size() == 1) transaction = open[0].get();
+    }
+    if (flow)
+      flow->alerted |=
+          std::ranges::none_of(alert.rule->host_bits, &HostBit::is_test) || !alert.awaits_host_bits;
+    describer_.describe(alert, {flow, transaction, payload, is_stream});
+  }
+  alerts_.push_back(std::move(alert));
 }
 
 void Detector::add_counts(Counts& counts) const {

@@ -1,39 +1,17 @@
 #include "detect/evaluator.hpp"
 
+#include "detect/flow_variables.hpp"
+
 namespace mobius::detect {
 namespace {
 
-// Data that came before the end of the handshake is judged again after it, up to this much.
+// Data that came before the end of the handshake, or before its protocol was recognised, is judged
+// again after that, up to this much.
 constexpr int64_t kMostBeforeHandshake = 64 << 10;
 
-bool flowbits_allow(const Rule& rule, const Flow* flow) {
-  for (const Flowbit& bit : rule.flowbits) {
-    if (!bit.is_test()) continue;
-    const auto holds = [&](uint32_t name) {
-      return (std::ranges::count(flow->flowbits, name) > 0) ==
-             (bit.command == FlowbitCommand::kIsset);
-    };
-    if (!flow || std::ranges::none_of(bit.names, holds)) return false;
-  }
-  return true;
-}
-
-// True if any changed.
-bool write_flowbits(const Rule& rule, Flow& flow) {
-  bool changed = false;
-  for (const Flowbit& bit : rule.flowbits) {
-    if (bit.is_test()) continue;
-    const bool was_set = std::erase(flow.flowbits, bit.names[0]);
-    const bool is_set =
-        bit.command == FlowbitCommand::kToggle ? !was_set : bit.command == FlowbitCommand::kSet;
-    if (is_set) flow.flowbits.push_back(bit.names[0]);
-    changed |= is_set != was_set;
-  }
-  return changed;
-}
-
 bool is_on_path(const Rule& rule, const PacketContext& context) {
-  return std::ranges::any_of(rule.scopes, [&](const Scope& s) { return context.is_on_path(s); });
+  return (context.app_protocol == app::kUndecided || rule.is_for(context.app_protocol)) &&
+         std::ranges::any_of(rule.scopes, [&](const Scope& s) { return context.is_on_path(s); });
 }
 
 auto place_of(const Rule& rule, RuleStream& stream) {
@@ -52,7 +30,10 @@ std::optional<int64_t> last_match(const Rule& rule, RuleStream& stream) {
 void Evaluator::set_rules(std::shared_ptr<const RuleSet> rules, bool is_inline) {
   set_ = std::move(rules);
   inline_ = is_inline;
-  scratch_ = set_ ? set_->index.make_scratch() : nullptr;
+  applies_host_bits_ = set_ && set_->acts_on_host_bits(is_inline);
+  scratch_ = {};
+  if (set_) set_->index.fit(scratch_);
+  if (set_) set_->transactions.fit(scratch_);
   profile_.assign(set_ ? set_->rules.size() : 0, {});
 }
 
@@ -72,7 +53,7 @@ bool Evaluator::evaluate(const Inspection& inspection) {
     reading->pending.clear();
   }
   if (candidates_.empty() && old_pending_.empty()) return has_cause;
-  const uint64_t limit_hits = costs_.pcre_limit_hits + costs_.retry_limit_hits;
+  const MatchCosts before = costs_;
 
   // Both lists are in the order of evaluation, in which flowbits are set before they are tested.
   auto candidate = candidates_.begin();
@@ -94,11 +75,16 @@ bool Evaluator::evaluate(const Inspection& inspection) {
     }
     if (costs_.work != work_before) profile_[id].work += costs_.work - work_before;
   }
-  if (costs_.pcre_limit_hits + costs_.retry_limit_hits != limit_hits) {
-    losses_.add(Loss::kLimit, reading ? reading->bytes.end() - inspection.fresh
-                                      : inspection.context.payload.size());
-  }
+  count_limit_hits(before, reading ? reading->bytes.end() - inspection.fresh
+                                   : inspection.context.payload.size());
   return true;
+}
+
+void Evaluator::count_limit_hits(const MatchCosts& before, size_t bytes) {
+  const auto hits = [](const MatchCosts& costs) {
+    return costs.pcre_limit_hits + costs.retry_limit_hits + costs.dataset_limit_hits;
+  };
+  if (hits(costs_) != hits(before)) losses_.add(Loss::kLimit, bytes);
 }
 
 void Evaluator::gather(const Inspection& inspection) {
@@ -123,14 +109,27 @@ void Evaluator::count_evaluated(const Reading& reading, int64_t from, int64_t to
   if (!reading.is_second) stats_.evaluated_bytes += reading.bytes.mark_read(from, to);
 }
 
-bool Evaluator::conditions_hold(const Rule& rule, const Inspection& inspection,
-                                bool in_stream) const {
-  const PacketContext& context = inspection.context;
+bool Evaluator::header_allows(const Rule& rule, const PacketContext& context,
+                              bool in_stream) const {
   return std::ranges::any_of(rule.scopes,
                              [&](const Scope& s) { return context.is_in(s, in_stream); }) &&
          std::ranges::all_of(rule.field_tests,
-                             [&](auto& test) { return context.passes(test, in_stream); }) &&
-         flowbits_allow(rule, inspection.place.flow);
+                             [&](auto& test) { return context.passes(test, in_stream); });
+}
+
+bool Evaluator::conditions_hold(const Rule& rule, const Inspection& inspection,
+                                bool in_stream) const {
+  return rule.is_for(inspection.context.app_protocol) &&
+         header_allows(rule, inspection.context, in_stream) &&
+         variables_allow(rule, inspection.place.flow);
+}
+
+Match Evaluator::match_unparsed(const Rule& rule, const PacketContext& context, Bytes payload) {
+  for (const auto& [buffer, tests] : rule.header_tests) {
+    const Bytes header = context.header(buffer);
+    if (header.empty() || Matcher(tests, header, costs_).run() == Match::kNo) return Match::kNo;
+  }
+  return Matcher(rule.tests, payload, costs_).run();
 }
 
 void Evaluator::try_on_packet(RuleId id, const Inspection& inspection) {
@@ -139,17 +138,15 @@ void Evaluator::try_on_packet(RuleId id, const Inspection& inspection) {
   const auto [flow, sender] = inspection.place;
   if (!tried.tests.empty() && (!inspection.reads_payload || payload.empty())) return;
   if (tried.once_per_direction && flow && flow->sides[sender].addresses_tried) return;
+  if (tried.once_per_protocol && (!flow || flow->sides[sender].protocol_tried || payload.empty()))
+    return;
   if (!conditions_hold(tried, inspection, false)) return;
   if (const auto& fast = tried.fast_pattern) {
     const int64_t stop = std::min<int64_t>(payload.size(), fast->depth.value_or(INT64_MAX));
     if (fast->literal.find(payload.data(), 0, stop, costs_.work) == Literal::kAbsent) return;
   }
   ++profile_[id].hits;
-  for (const auto& [buffer, tests] : tried.header_tests) {
-    const Bytes header = inspection.context.header(buffer);
-    if (header.empty() || Matcher(tests, header, costs_).run() == Match::kNo) return;
-  }
-  if (Matcher(tried.tests, payload, costs_).run() == Match::kNo) return;
+  if (match_unparsed(tried, inspection.context, payload) == Match::kNo) return;
   record({id, inspection.arrival.cause, inspection.arrival.packet, false}, inspection);
 }
 
@@ -214,7 +211,10 @@ void Evaluator::decide(const Rule& rule, const Inspection& inspection, PendingMa
   int64_t& credit = reading.stream.credit;
   const int64_t end = reading.bytes.end();
   if (!conditions_hold(rule, inspection, true)) {
-    pending.overdue = !inspection.context.established && end <= kMostBeforeHandshake;
+    const PacketContext& context = inspection.context;
+    const bool awaits_protocol =
+        context.app_protocol == app::kUndecided && !rule.is_for(app::kUndecided);
+    pending.overdue = (!context.established || awaits_protocol) && end <= kMostBeforeHandshake;
     pending.matches_so_far = false;
     if (pending.overdue) reading.pending.push_back(pending);
     return;
@@ -253,9 +253,16 @@ void Evaluator::record(const RuleMatch& match, const Inspection& inspection) {
     if (!before) place = reading.stream.matched.emplace(place, matched.signature.key(), 0);
     place->second = reading.bytes.end();
   }
-  matches.push_back(match);
-  Flow* const flow = inspection.place.flow;
-  if (flow && write_flowbits(matched, *flow)) arm_followers(*flow);
+  note_match(match, inspection.context, inspection.place.flow);
+}
+
+void Evaluator::note_match(RuleMatch match, const PacketContext& context, Flow* flow) {
+  const Rule& matched = rule(match.rule);
+  if (applies_host_bits_ &&
+      !host_bits_.apply(matched, Endpoints(context.packet), match.packet.time_ns))
+    return;
+  matches.push_back(std::move(match));
+  if (flow && write_variables(matched, *flow)) arm_followers(*flow);
 }
 
 void Evaluator::arm_followers(Flow& flow) const {

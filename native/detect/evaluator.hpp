@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/losses.hpp"
+#include "detect/host_bits.hpp"
 #include "detect/rule_set.hpp"
 #include "detect/stream_matcher.hpp"
 
@@ -36,7 +37,8 @@ struct RuleMatch {
   RuleId rule;
   Cause cause;
   PacketRef packet;
-  bool in_stream;
+  bool in_stream;  // or in a transaction
+  std::shared_ptr<const app::Transaction> transaction = nullptr;
 };
 
 MOBIUS_COUNTERS(EvaluatorStats, evaluated_bytes, postponed);
@@ -47,7 +49,7 @@ struct RuleProfile {
 
 class Evaluator {
  public:
-  explicit Evaluator(Losses& losses) : losses_(losses) {}
+  Evaluator(Losses& losses, HostBitTable& host_bits) : losses_(losses), host_bits_(host_bits) {}
 
   void set_rules(std::shared_ptr<const RuleSet> rules, bool is_inline);
   const std::shared_ptr<const RuleSet>& rule_set() const { return set_; }
@@ -57,6 +59,20 @@ class Evaluator {
   bool evaluate(const Inspection& inspection);
   // Notes on which sides of the flow a rule that has no trigger could match now.
   void arm_followers(Flow& flow) const;
+
+  // Whether a match's xbits have been applied, and are not left to the merger.
+  bool applies_host_bits() const { return applies_host_bits_; }
+
+  // What rules on transactions share with these.
+  bool header_allows(const Rule& rule, const PacketContext& context, bool in_stream) const;
+  // The rule's tests of the packet's headers, and of these bytes as its payload.
+  Match match_unparsed(const Rule& rule, const PacketContext& context, Bytes payload);
+  void note_match(RuleMatch match, const PacketContext& context, Flow* flow);
+  // Counts these bytes as lost if a limit has been met since `before`.
+  void count_limit_hits(const MatchCosts& before, size_t bytes);
+  MatchCosts& costs() { return costs_; }
+  Scratch& scratch() { return scratch_; }
+  RuleProfile& profile_of(RuleId id) { return profile_[id]; }
 
   void add_counts(Counts& counts) const;
   const std::vector<RuleProfile>& profile() const { return profile_; }
@@ -76,9 +92,10 @@ class Evaluator {
   void count_evaluated(const Reading& reading, int64_t from, int64_t to);
 
   Losses& losses_;
+  HostBitTable& host_bits_;
   std::shared_ptr<const RuleSet> set_;
-  RuleIndex::Scratch scratch_;
-  bool inline_ = false;
+  Scratch scratch_;
+  bool inline_ = false, applies_host_bits_ = false;
   MatchCosts costs_{};
   EvaluatorStats stats_{};
   std::vector<RuleProfile> profile_;

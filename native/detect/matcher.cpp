@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "common/encodings.hpp"
+
 namespace mobius::detect {
 namespace {
 
@@ -86,6 +88,12 @@ Match Matcher::from(size_t index, int64_t cursor) {
       return pcre(index, cursor);
     case TestKind::kIsDataAt:
       return is_data_at(index, cursor);
+    case TestKind::kSize:
+    case TestKind::kNumberIn:
+    case TestKind::kLookup:
+      return whole_value(index, cursor);
+    case TestKind::kBase64Decode:
+      return base64_decode(index, cursor);
     default:
       return byte_test(index, cursor);
   }
@@ -152,6 +160,51 @@ Match Matcher::is_data_at(size_t index, int64_t cursor) {
   const int64_t needed = test.relative ? cursor + position : position + 1;
   if (test.negated) return needed > size_ ? at_most(from(index + 1, cursor), true) : Match::kNo;
   return needed > size_ ? await(index, needed) : from(index + 1, cursor);
+}
+
+Match Matcher::whole_value(size_t index, int64_t cursor) {
+  const TestKind kind = tests_[index].kind;
+  const TestDetails& details = *tests_[index].details;
+  const bool holds = kind == TestKind::kSize ? details.values.contains(size_)
+                     : kind == TestKind::kNumberIn
+                         ? size_ == 8 && details.values.contains(be64(buffer_.data()))
+                         : !is_growing_ && look_up(details);
+  hopeless_ = !holds;
+  if (!holds) return Match::kNo;
+  const bool can_outgrow =
+      kind == TestKind::kSize && details.values.list().back().second < UINT32_MAX;
+  return at_most(from(index + 1, cursor), can_outgrow);
+}
+
+bool Matcher::look_up(const TestDetails& lookup) {
+  Dataset& dataset = *lookup.dataset;
+  costs_.work += size_;
+  if (!dataset.fits(buffer_)) return false;
+  if (lookup.command == LookupCommand::kUnset) return dataset.remove(buffer_);
+  if (lookup.command == LookupCommand::kSet) {
+    const Dataset::Added added = dataset.add(buffer_);
+    costs_.dataset_limit_hits += added == Dataset::Added::kNoRoom;
+    return added == Dataset::Added::kNew;
+  }
+  const std::optional<uint16_t> found = dataset.find(buffer_);
+  if (lookup.command == LookupCommand::kReputation) return found && lookup.values.contains(*found);
+  return found.has_value() == (lookup.command == LookupCommand::kIsset);
+}
+
+Match Matcher::base64_decode(size_t index, int64_t cursor) {
+  const Test& test = tests_[index];
+  const int64_t first = (test.relative ? cursor : 0) + distance_of(test.offset);
+  if (first >= size_) return await(index, first + 1);
+  const int64_t length = std::min(size_ - first, distance_of(test.size));
+  std::string decoded;
+  const int64_t read = Base64Decoder().decode(buffer_.subspan(first, length), decoded);
+  costs_.work += 4 * read;
+  const bool is_open = first + read == size_ && read < distance_of(test.size);
+  Matcher inner(test.details->decoded, as_bytes(decoded), costs_);
+  inner.variables_ = variables_;
+  const Match match = decoded.empty() ? Match::kNo : inner.run(is_growing_ && is_open);
+  if (match == Match::kNo) return is_open ? await(index, first + distance_of(test.size)) : match;
+  return at_most(from(index + 1, cursor), match == Match::kSoFar && is_open);
 }
 
 std::optional<Matcher::Value> Matcher::read(size_t index, int64_t cursor) {

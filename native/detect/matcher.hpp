@@ -23,7 +23,7 @@ struct AwaitedTests {
 };
 
 // `work` is, roughly, bytes read.
-MOBIUS_COUNTERS(MatchCosts, work, pcre_limit_hits, retry_limit_hits);
+MOBIUS_COUNTERS(MatchCosts, work, pcre_limit_hits, retry_limit_hits, dataset_limit_hits);
 
 class Matcher {
  public:
@@ -40,7 +40,8 @@ class Matcher {
         costs_(costs),
         work_limit_(costs.work + kWorkLimit) {}
 
-  Match run() { return from(0, 0); }
+  // A buffer that `is_growing` is not looked up in datasets, which hold whole values.
+  Match run(bool is_growing = false) { return is_growing_ = is_growing, from(0, 0); }
   AwaitedTests awaited() const { return awaited_; }
 
  private:
@@ -56,6 +57,9 @@ class Matcher {
   Match pcre(size_t index, int64_t cursor);
   Match is_data_at(size_t index, int64_t cursor);
   Match byte_test(size_t index, int64_t cursor);
+  Match whole_value(size_t index, int64_t cursor);
+  bool look_up(const TestDetails& lookup);
+  Match base64_decode(size_t index, int64_t cursor);
   std::optional<Value> read(size_t index, int64_t cursor);
   Match await(size_t index, int64_t until);
   uint64_t value_of(Number number) const;
@@ -68,6 +72,7 @@ class Matcher {
   const int64_t pattern_end_;
   MatchCosts& costs_;
   const uint64_t work_limit_;
+  bool is_growing_ = false;
   bool hopeless_ = false;  // no other occurrence of an earlier test can help
   AwaitedTests awaited_;
   std::array<uint64_t, kVariables> variables_;  // the reader lets none be read before it is set

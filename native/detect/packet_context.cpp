@@ -148,6 +148,10 @@ Bytes PacketContext::header(Buffer buffer) const {
       return packet.ip_version == 4 ? packet.ip_header : Bytes{};
     case Buffer::kIpv6Hdr:
       return packet.ip_version == 6 ? packet.ip_header : Bytes{};
+    case Buffer::kIpSrc:
+    case Buffer::kIpDst:
+      return Bytes(buffer == Buffer::kIpSrc ? packet.source : packet.destination)
+          .first(packet.ip_version == 4 ? 4 : 16);
     case Buffer::kTcpHdr:
       return transport(kTcp);
     case Buffer::kUdpHdr:
@@ -162,8 +166,12 @@ Bytes PacketContext::header(Buffer buffer) const {
 }
 
 PacketContext::PacketContext(const Packet& packet, FlowRef place) : PacketContext(packet) {
-  if (!place.flow) return;
+  if (place.flow) follow(place);
+}
+
+void PacketContext::follow(FlowRef place) {
   const Flow& flow = *place.flow;
+  app_protocol = flow.key.protocol == packet.protocol ? flow.protocols.in_force() : 0;
   has_flow = true;
   to_server = place.sender == flow.client;
   established = flow.established;

@@ -17,7 +17,10 @@ struct PacketContext {
   bool ends_handshake = false;  // its data is of an established session, and the packet is not
   std::optional<std::array<uint32_t, 2>> stream_sizes;  // the client's, then the server's
   uint32_t flow_age = 0;
+  uint8_t app_protocol = 0;
 
+  // Reads what the flow says, as again after a parser has changed it.
+  void follow(FlowRef place);
   bool is_in(const Addresses& addresses, Wide address) const {
     return (packet.ip_version == 4 ? addresses.v4 : addresses.v6).contains(address);
   }

@@ -9,23 +9,28 @@ namespace {
 constexpr uint32_t kMatchLimit = 100'000, kHeapLimitKb = 8192;
 constexpr size_t kStackBytes = 1 << 20;
 
-struct Scratch {
-  pcre2_match_data* data = pcre2_match_data_create(1, nullptr);
+struct MatchMemory {
+  pcre2_match_data* data = pcre2_match_data_create(2, nullptr);
   pcre2_match_context* context = pcre2_match_context_create(nullptr);
   pcre2_jit_stack* stack = pcre2_jit_stack_create(kStackBytes / 32, kStackBytes, nullptr);
 
-  Scratch() {
+  MatchMemory() {
     if (!data || !context) throw std::bad_alloc();
     pcre2_set_match_limit(context, kMatchLimit);
     pcre2_set_heap_limit(context, kHeapLimitKb);
     pcre2_jit_stack_assign(context, nullptr, stack);
   }
-  ~Scratch() {
+  ~MatchMemory() {
     pcre2_jit_stack_free(stack);
     pcre2_match_context_free(context);
     pcre2_match_data_free(data);
   }
 };
+
+MatchMemory& own_scratch() {
+  thread_local MatchMemory scratch;
+  return scratch;
+}
 
 uint32_t options_of(const std::string& flags) {
   constexpr std::pair<char, uint32_t> kOptions[] = {
@@ -59,7 +64,7 @@ Regex::Regex(const std::string& pattern, const std::string& flags)
 }
 
 Regex::Result Regex::match(Bytes subject, size_t from) {
-  thread_local Scratch scratch;
+  MatchMemory& scratch = own_scratch();
   // Most expressions are never reached, so machine code is made on first use.
   std::call_once(first_use_, [&] {
     pcre2_jit_compile(code_.get(), anchored_ ? PCRE2_JIT_PARTIAL_SOFT : PCRE2_JIT_COMPLETE);
@@ -73,6 +78,15 @@ Regex::Result Regex::match(Bytes subject, size_t from) {
   if (found != PCRE2_ERROR_NOMATCH && found != PCRE2_ERROR_PARTIAL) return {Result::kLimit};
   const bool final = anchored_ && found == PCRE2_ERROR_NOMATCH && from < subject.size();
   return {final ? Result::kNever : Result::kNotYet};
+}
+
+std::optional<std::string_view> Regex::capture(std::string_view subject) {
+  if (match(as_bytes(subject), 0).kind != Result::kMatch) return {};
+  uint32_t groups;
+  pcre2_pattern_info(code_.get(), PCRE2_INFO_CAPTURECOUNT, &groups);
+  const size_t* const bounds = pcre2_get_ovector_pointer(own_scratch().data) + (groups ? 2 : 0);
+  if (bounds[0] > bounds[1] || bounds[1] > subject.size()) return {};
+  return subject.substr(bounds[0], bounds[1] - bounds[0]);
 }
 
 }  // namespace mobius::detect

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "common/bytes.hpp"
@@ -22,6 +23,8 @@ class Regex {
   Regex(const std::string& pattern, const std::string& flags);
 
   Result match(Bytes subject, size_t from);
+  // The first group, or the whole match if the expression has no group.
+  std::optional<std::string_view> capture(std::string_view subject);
 
  private:
   std::unique_ptr<pcre2_real_code_8, void (*)(pcre2_real_code_8*)> code_;

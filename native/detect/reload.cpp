@@ -37,6 +37,7 @@ void Detector::set_rules(std::shared_ptr<const RuleSet> rules, bool is_inline) {
   }
   inline_ = is_inline;
   evaluator_.set_rules(rules, is_inline);
+  transaction_evaluator_.change_rules(is_inline);
   flows_.for_each([&](Flow& flow) {
     if (rules && !flow.flowbits.empty()) evaluator_.arm_followers(flow);
   });

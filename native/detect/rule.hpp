@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "common/names.hpp"
+#include "detect/dataset.hpp"
 #include "detect/literal.hpp"
-#include "detect/regex.hpp"
+#include "detect/transforms.hpp"
 
 namespace mobius::detect {
 
@@ -54,7 +55,9 @@ struct Number {
 
 constexpr size_t kVariables = 32;
 
-MOBIUS_ENUM(TestKind, kContent, kPcre, kIsDataAt, kByteTest, kByteJump, kByteExtract)
+MOBIUS_ENUM(TestKind, kContent, kPcre, kIsDataAt, kByteTest, kByteJump, kByteExtract, kSize,
+            kNumberIn, kLookup, kBase64Decode)
+MOBIUS_ENUM(LookupCommand, kIsset, kIsnotset, kSet, kUnset, kReputation)
 MOBIUS_ENUM(Origin, kHere, kStart, kEnd)
 
 enum class Operator {
@@ -72,6 +75,8 @@ enum class Operator {
   kShiftLeft,
   kShiftRight
 };
+
+struct TestDetails;
 
 struct Test {
   TestKind kind = TestKind::kContent;
@@ -93,11 +98,30 @@ struct Test {
   Origin origin = Origin::kHere;
   int64_t align = 1, post_offset = 0;
   size_t slot = 0;
+  std::shared_ptr<const TestDetails> details;
 };
 
 using Tests = std::vector<Test>;
 
-MOBIUS_ENUM(Buffer, kIpv4Hdr, kIpv6Hdr, kTcpHdr, kUdpHdr, kIcmpv4Hdr, kIcmpv6Hdr)
+// What only the rarer kinds of test have.
+struct TestDetails {
+  Ranges values;  // sizes, numbers or reputations that pass
+  std::shared_ptr<Dataset> dataset;
+  LookupCommand command = LookupCommand::kIsset;
+  Tests decoded;  // what base64_decode's result must pass
+};
+
+constexpr size_t kLongestFastPattern = 32;
+
+// The tests of one buffer that a parser fills.
+struct BufferTests {
+  std::string buffer;
+  Transforms transforms;
+  Tests tests;
+  std::optional<Literal> fast_pattern;  // a rule has at most one
+};
+
+MOBIUS_ENUM(Buffer, kIpv4Hdr, kIpv6Hdr, kTcpHdr, kUdpHdr, kIcmpv4Hdr, kIcmpv6Hdr, kIpSrc, kIpDst)
 MOBIUS_ENUM(Field, kSeq, kAck, kWindow, kMss, kItype, kIcode, kIcmpId, kIcmpSeq, kTtl, kTos, kId,
             kFragoffset, kFragbits, kIpopts, kSameip, kEstablished, kInStream, kDefragmented,
             kFlowAge, kClientSize, kServerSize, kEitherSize)
@@ -117,10 +141,30 @@ struct Flowbit {
   bool is_test() const { return command >= FlowbitCommand::kIsset; }
 };
 
+MOBIUS_ENUM(FlowintCommand, kSet, kAdd, kSubtract, kIsset, kNotset, kEqual, kUnequal, kLess,
+            kAtMost, kGreater, kAtLeast)
+
+struct Flowint {
+  FlowintCommand command;
+  uint32_t name;
+  Number operand;  // a variable is another flowint's name
+
+  bool is_test() const { return command >= FlowintCommand::kIsset; }
+};
+
 // In the order in which a packet's matches are acted on.
 MOBIUS_ENUM(Action, kPass, kDrop, kReject, kAlert)
 MOBIUS_ENUM(Track, kBySrc, kByDst, kByBoth, kByRule, kByFlow, kByEither)
 MOBIUS_ENUM(ThresholdKind, kLimit, kThreshold, kBoth, kDetectionFilter)
+
+struct HostBit {
+  FlowbitCommand command;
+  Track track;
+  uint32_t seconds;
+  uint64_t name;  // a hash, which is the same in all processes
+
+  bool is_test() const { return command >= FlowbitCommand::kIsset; }
+};
 
 struct Threshold {
   ThresholdKind kind;
@@ -178,22 +222,36 @@ struct Rule {
   std::vector<FieldTest> field_tests;
   Tests tests;
   std::vector<std::pair<Buffer, Tests>> header_tests;
+  std::vector<BufferTests> parsed;      // with any of these, it is a rule on transactions
+  uint32_t app_protocols = UINT32_MAX;  // a bit for each app::ProtocolId
   std::vector<Flowbit> flowbits;
+  std::vector<Flowint> flowints;
+  std::vector<HostBit> host_bits;
   std::optional<Threshold> threshold;
   std::optional<RateFilter> rate_filter;
   std::vector<Suppression> suppressions;
   bool on_stream = false, on_segments = false;
   bool addresses_only = false, once_per_direction = false;
+  bool once_per_protocol = false, bypasses = false;
   bool has_trigger = true;  // if not, it is tried on every packet once its flowbits allow
   std::optional<FastPattern> fast_pattern;
   Extent extent;
 
-  // Whether what it does to a flow depends on the matches of other flows. Only inline does a drop
-  // do anything, unless it is by address.
+  bool is_for(uint8_t app_protocol) const { return app_protocols >> app_protocol & 1; }
+  // Only inline does a drop do anything, unless it is by address.
+  bool acts(bool is_inline) const {
+    return action == Action::kPass || bypasses ||
+           (action != Action::kAlert && (is_inline || addresses_only));
+  }
+  // These two say whether what it does to a flow depends on the matches of other flows.
   bool acts_by_count(bool is_inline) const {
-    const bool acts =
-        action == Action::kPass || (action != Action::kAlert && (is_inline || addresses_only));
-    return rate_filter || (acts && threshold && threshold->kind != ThresholdKind::kLimit);
+    return rate_filter ||
+           (acts(is_inline) && threshold && threshold->kind != ThresholdKind::kLimit);
+  }
+  bool acts_on_host_bits(bool is_inline) const {
+    return std::ranges::any_of(host_bits, &HostBit::is_test) &&
+           (rate_filter || acts(is_inline) || !std::ranges::all_of(flowbits, &Flowbit::is_test) ||
+            !std::ranges::all_of(flowints, &Flowint::is_test));
   }
 };
 

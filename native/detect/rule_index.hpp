@@ -1,12 +1,10 @@
-// Narrows the rules down to those worth trying: by pattern if it is long, else by header.
+// Narrows down the rules on packets and streams: by pattern if it is long, else by header.
 #pragma once
 
 #include <array>
 
 #include "detect/packet_context.hpp"
-
-struct hs_database;
-struct hs_scratch;
+#include "detect/pattern_index.hpp"
 
 namespace mobius::detect {
 
@@ -14,12 +12,12 @@ class RuleIndex {
  public:
   explicit RuleIndex(const std::vector<Rule>& rules);
 
-  // Hyperscan's working memory, of which each thread needs its own.
-  using Scratch = std::shared_ptr<hs_scratch>;
-  Scratch make_scratch() const;
+  void fit(Scratch& scratch) const { patterns_.fit(scratch); }
 
   // These append to `found`, and may name a rule twice or in vain.
-  void find_by_pattern(Bytes bytes, const Scratch& scratch, std::vector<RuleId>& found) const;
+  void find_by_pattern(Bytes bytes, Scratch& scratch, std::vector<RuleId>& found) const {
+    patterns_.find(bytes, scratch, found);
+  }
   void find_by_header(const PacketContext& context, std::vector<RuleId>& found) const;
 
  private:
@@ -41,12 +39,10 @@ class RuleIndex {
   };
 
   void file_by_header(const Scope& scope, RuleId rule);
-  void compile(const std::vector<const Literal*>& patterns);
 
   Intervals protocols_, source_ports_, destination_ports_;
   std::array<Intervals, 2> sources_, destinations_;  // IPv4, then IPv6
-  std::vector<std::vector<RuleId>> rules_of_pattern_;
-  std::shared_ptr<hs_database> database_;
+  PatternIndex patterns_;
 };
 
 }  // namespace mobius::detect

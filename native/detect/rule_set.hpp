@@ -1,21 +1,46 @@
 // Compiled rules. They never change, so all workers share them.
 #pragma once
 
+#include <malloc.h>
+
+#include "common/event_settings.hpp"
 #include "detect/rule_index.hpp"
+#include "detect/transaction_index.hpp"
 
 namespace mobius::detect {
 
 struct RuleSet {
   // `rules` are in the order of evaluation.
-  explicit RuleSet(std::vector<Rule> in_order) : rules(std::move(in_order)), index(rules) {
+  explicit RuleSet(std::vector<Rule> in_order)
+      : rules(std::move(in_order)), index(rules), transactions(rules) {
     for (RuleId id = 0; id < rules.size(); ++id) {
-      if (!rules[id].has_trigger) followers.push_back(id);
+      if (!rules[id].has_trigger && rules[id].parsed.empty()) followers.push_back(id);
     }
+    malloc_trim(0);  // compiling takes many times the memory of its result
   }
+
+  // Whether xbits must be tested as a rule matches, and cannot wait for the merger.
+  bool acts_on_host_bits(bool is_inline) const {
+    return std::ranges::any_of(rules,
+                               [&](const Rule& rule) { return rule.acts_on_host_bits(is_inline); });
+  }
+
+  // Whether one flow's packets can change what happens to another's.
+  bool joins_flows(bool is_inline) const {
+    return has_changing_datasets || acts_on_host_bits(is_inline) ||
+           std::ranges::any_of(rules,
+                               [&](const Rule& rule) { return rule.acts_by_count(is_inline); });
+  }
+
+  // What came with the rules. Null `parsing` is that nothing is parsed.
+  std::optional<app::Settings> parsing;
+  EventSettings events;
+  bool has_changing_datasets = false;
 
   const std::vector<Rule> rules;
   const RuleIndex index;
-  std::vector<RuleId> followers;  // the rules with no trigger
+  const TransactionIndex transactions;
+  std::vector<RuleId> followers;  // the rules on packets and streams that have no trigger
 };
 
 }  // namespace mobius::detect

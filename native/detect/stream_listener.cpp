@@ -30,19 +30,6 @@ int64_t needed_from(const std::vector<PendingMatch>& pending) {
 
 }  // namespace
 
-void Detector::with_context(FlowRef place, auto&& work) {
-  if (place.flow->is_decided()) return;
-  if (packet_ && packet_->place.flow == place.flow && packet_->place.sender == place.sender) {
-    return work(*context_);
-  }
-  const Packet packet = packet_of(place.flow->key, place.sender);
-  const PacketContext context(packet, place);
-  auto of_packet_in_hand = std::exchange(evaluator_.matches, {});
-  work(context);
-  if (!evaluator_.matches.empty()) act(context, place);
-  evaluator_.matches = std::move(of_packet_in_hand);
-}
-
 void Detector::evaluate_stream(Inspection inspection, bool is_second) {
   RuleStream& state = state_of(inspection.place);
   Stream& stream = stream_of(inspection.place);

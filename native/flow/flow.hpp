@@ -23,7 +23,7 @@ struct Side {
   bool sent_rival_syns : 1 = false;  // the peer's acknowledgment says which it took
 
   // For rules.
-  bool addresses_tried : 1 = false;
+  bool addresses_tried : 1 = false, protocol_tried : 1 = false;
   bool follows_flowbit : 1 = false;  // a rule that has no trigger could match now
   bool passed : 1 = false;           // a pass rule matched its latest bytes
 };
@@ -46,6 +46,8 @@ struct Protocols {
   uint32_t transactions = 0;
   uint8_t current = 0, earlier = 0;  // each an app::ProtocolId; `earlier` handed over
   uint8_t tries = 0;                 // at recognising it
+
+  uint8_t in_force() const { return current ? current : earlier; }
 };
 
 // What the layers above hang on a flow.
@@ -92,6 +94,11 @@ enum FlowList : uint8_t { kClosed, kBuffered, kTransient, kAwaiting, kIdle, kFlo
 
 using FlowRecords = LruTable<FlowKey, FlowRecord, kFlowLists>;
 using Flow = FlowRecords::Entry;
+
+// The same in every run, and small enough for JSON readers that use doubles. 0 for no flow.
+inline uint64_t id_of(const Flow* flow) {
+  return flow ? hash_of(flow->key, flow->start_ns | 1) >> 13 | 1 : 0;
+}
 
 // A packet's place in its flow. Some packets have none.
 struct FlowRef {

@@ -49,7 +49,11 @@ FlowKey FlowTable::key_of(const Packet& packet, int sender) const {
 FlowRef FlowTable::track(const Packet& packet, const Report& report) {
   const bool is_segment = packet.is_tcp();
   if (!is_segment && !settings_.keeps_records) return {};
-  if (!has_flow(packet)) return find_quoted(packet);
+  if (!has_flow(packet)) {
+    const FlowRef quoted = find_quoted(packet);
+    if (quoted.flow) count(quoted, packet, report);
+    return quoted;
+  }
   const int sender = FlowKey::side_of(packet);
   auto [flow, created] = flows_.touch(key_of(packet, sender));
   closed_ += created;  // the list in which the table makes it
@@ -76,7 +80,32 @@ FlowRef FlowTable::track(const Packet& packet, const Report& report) {
     side.spoke = true;
     flow.established = flow.sides[!sender].spoke;
   }
+  count({&flow, sender}, packet, report);
   return {&flow, sender};
+}
+
+void FlowTable::count(FlowRef place, const Packet& packet, const Report& report) {
+  Flow& flow = *place.flow;
+  if (!listener_) return;
+  if (!flow.has_counts()) {
+    flow.first_time_ns = report.packet.time_ns;
+    flow.icmp = {packet.icmp_type, packet.icmp_code};
+  }
+  Side& side = flow.sides[place.sender];
+  ++side.packets;
+  side.bytes += packet.depth || packet.reassembled
+                    ? packet.ip_header.size() + packet.transport_header.size() + length_of(packet)
+                    : report.wire_length;
+  side.tcp_flags |= packet.tcp_flags;
+}
+
+// Returns how many bytes its buffers held.
+size_t FlowTable::release(Flow& flow, Ending why) {
+  const size_t bytes = owner_.release(flow, why);
+  if (listener_) listener_->on_flow_end(flow, why);
+  flow.app.reset();
+  for (Side& side : flow.sides) side.packets = side.bytes = 0;
+  return bytes;
 }
 
 // An ICMP "unreachable" belongs to the flow of the packet that it quotes, as its answer.
@@ -88,7 +117,7 @@ FlowRef FlowTable::find_quoted(const Packet& unreachable) {
 }
 
 void FlowTable::start(Flow& flow, FlowRecord record, int sender, const Report& report) {
-  owner_.release(flow, Ending::kReused);
+  release(flow, Ending::kReused);
   record.memory = flow.memory;
   record.connection = ++stats_.connections;
   record.start_ns = now_.clock_ns;
@@ -105,10 +134,12 @@ Flow* FlowTable::find(const FlowKey& key, uint64_t connection) {
 FlowList FlowTable::list_for(const Flow& flow) const {
   if (!settings_.keeps_records) return flow.closed ? kClosed : kBuffered;
   if (flow.key.protocol != kTcp) return kTransient;
-  if (flow.verdict == FlowVerdict::kDropped) return kIdle;
+  // Its record is due long before it is forgotten.
+  const FlowList idle = flow.has_counts() ? kBuffered : kIdle;
+  if (flow.verdict == FlowVerdict::kDropped) return idle;
   if (flow.closed) return kClosed;
   if (!flow.established || flow.reset) return kTransient;
-  return !flow.buffers ? kIdle : flow.buffers->is_awaiting() ? kAwaiting : kBuffered;
+  return !flow.buffers ? idle : flow.buffers->is_awaiting() ? kAwaiting : kBuffered;
 }
 
 uint64_t FlowTable::timeout_of(size_t list) const {
@@ -120,7 +151,9 @@ uint64_t FlowTable::timeout_of(size_t list) const {
 void FlowTable::account(Flow& flow) {
   const size_t memory = FlowRecords::kEntryBytes + flow.flowbits.capacity() * sizeof(uint32_t) +
                         (flow.buffers ? flow.buffers->memory() : 0) +
-                        (flow.tails ? flow.tails->memory() : 0);
+                        (flow.tails ? flow.tails->memory() : 0) +
+                        (flow.app ? flow.app->memory() : 0) +
+                        (flow.flowints ? flow.flowints->capacity() * sizeof(uint64_t) : 0);
   list_memory_[flow.list()] -= flow.memory;
   memory_ += memory - flow.memory;
   flow.memory = memory;
@@ -138,7 +171,7 @@ void FlowTable::keep_to_cap() {
       return memory > settings_.memory_cap / kReservedShare;
     };
     Flow& flow = *flows_.oldest(std::ranges::find_if(list_memory_, is_over) - list_memory_.begin());
-    stats_.evicted += !flow.closed;
+    stats_.evicted += !flow.closed && (flow.buffers || flow.list() != kBuffered);
     take_memory(flow, Ending::kMemory);
   }
   stats_.peak_connections = std::max<uint64_t>(stats_.peak_connections, flows_.size() - closed_);
@@ -149,7 +182,7 @@ void FlowTable::keep_to_cap() {
 void FlowTable::take_memory(Flow& flow, Ending why) {
   const size_t list = flow.list();
   const bool lives_on = settings_.keeps_records && (list == kBuffered || list == kAwaiting);
-  const size_t bytes = owner_.release(flow, why);
+  const size_t bytes = release(flow, why);
   const bool was_in_use = list != kClosed && flow.last_seen_ns + kHour > now_.clock_ns;
   if (why == Ending::kMemory && was_in_use && (bytes || list != kBuffered)) {
     losses_.add(Loss::kEvicted, bytes);
@@ -158,7 +191,7 @@ void FlowTable::take_memory(Flow& flow, Ending why) {
 }
 
 void FlowTable::erase(Flow& flow, Ending why) {
-  owner_.release(flow, why);
+  release(flow, why);
   memory_ -= flow.memory;
   list_memory_[flow.list()] -= flow.memory;
   closed_ -= flow.list() == kClosed;

@@ -37,10 +37,23 @@ class BufferOwner {
   ~BufferOwner() = default;
 };
 
+// Hears that a flow is over, or has been idle for so long that its record is due.
+class FlowListener {
+ public:
+  // The flow's buffers have gone. Its counts start anew after this.
+  virtual void on_flow_end(Flow& flow, Ending why) = 0;
+
+ protected:
+  ~FlowListener() = default;
+};
+
 class FlowTable {
  public:
   FlowTable(const FlowSettings& settings, Losses& losses, BufferOwner& owner)
       : settings_(settings), losses_(losses), owner_(owner) {}
+
+  // Packets are counted only for a listener.
+  void set_listener(FlowListener* listener) { listener_ = listener; }
 
   // Lets timers and timeouts pass, up to the time of the packet with that number.
   void advance(uint64_t clock_ns, uint64_t number);
@@ -65,6 +78,8 @@ class FlowTable {
  private:
   FlowRef find_quoted(const Packet& unreachable);
   void start(Flow& flow, FlowRecord record, int sender, const Report& report);
+  void count(FlowRef place, const Packet& packet, const Report& report);
+  size_t release(Flow& flow, Ending why);
   FlowList list_for(const Flow& flow) const;
   uint64_t timeout_of(size_t list) const;
   void expire(uint64_t clock_ns);
@@ -74,6 +89,7 @@ class FlowTable {
   const FlowSettings& settings_;
   Losses& losses_;
   BufferOwner& owner_;
+  FlowListener* listener_ = nullptr;
   FlowRecords flows_;
   std::deque<std::pair<uint64_t, FlowKey>> timers_;
   Moment now_;

@@ -1,48 +1,11 @@
 #include "log/event.hpp"
 
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
-
 #include <chrono>
 
 #include "log/spelling.hpp"
 
 namespace mobius {
 namespace {
-
-// One JSON object, in ASCII. Its strings must be UTF-8.
-class Json {
- public:
-  Json() : writer_(buffer_) { writer_.StartObject(); }
-
-  void add(std::string_view name, const auto& value) {
-    write(name);
-    write(value);
-  }
-  void add_object(std::string_view name, auto&& fill) {
-    write(name);
-    writer_.StartObject();
-    fill();
-    writer_.EndObject();
-  }
-  std::string finish() {
-    writer_.EndObject();
-    return {buffer_.GetString(), buffer_.GetSize()};
-  }
-
- private:
-  void write(std::string_view text) { writer_.String(text.data(), text.size()); }
-  void write(std::integral auto number) { writer_.Int64(number); }
-  template <typename Item>
-  void write(const std::vector<Item>& items) {
-    writer_.StartArray();
-    for (const Item& item : items) write(item);
-    writer_.EndArray();
-  }
-
-  rapidjson::StringBuffer buffer_;
-  rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>> writer_;
-};
 
 void add_details(Json& json, const Alert& alert, const AlertSummary& summary) {
   const detect::Signature& signature = alert.rule->signature;
@@ -91,41 +54,54 @@ AlertSummary summary_of(const Alert& alert) {
 }
 
 Event plugin_event(const char* type, uint64_t time_ns, const std::string& plugin, auto&& fill) {
-  Json json;
+  Event event;
+  Json json(event.json);
   json.add("timestamp", timestamp(time_ns));
   json.add("event_type", type);
   json.add("plugin", plugin);
   json.add_object(type, [&] { fill(json); });
-  return {json.finish(), {}};
+  json.finish();
+  return event;
 }
 
 }  // namespace
 
-Event alert_event(const Alert& alert, std::string_view interface) {
-  const Endpoints& ends = alert.ends;
-  AlertSummary summary = summary_of(alert);
-  Json json;
-  json.add("timestamp", summary.timestamp);
-  if (alert.flow_id) json.add("flow_id", alert.flow_id);
-  if (alert.packet.number) json.add("pcap_cnt", uint64_t{alert.packet.number});
-  if (!interface.empty()) json.add("in_iface", interface);
-  json.add("event_type", "alert");
+void write_ends(Json& json, const Endpoints& ends) {
+  json.add("src_ip", full_address(ends.source, ends.ip_version));
+  if (ends.has_ports) json.add("src_port", ends.ports[0]);
+  json.add("dest_ip", full_address(ends.destination, ends.ip_version));
+  if (ends.has_ports) json.add("dest_port", ends.ports[1]);
+}
+
+void write_heading(Json& json, const Heading& heading) {
+  const Endpoints& ends = heading.ends;
+  json.add("timestamp", timestamp(heading.packet.time_ns));
+  if (heading.flow_id) json.add("flow_id", heading.flow_id);
+  if (heading.packet.number) json.add("pcap_cnt", uint64_t{heading.packet.number});
+  json.add_unless_empty("in_iface", heading.interface);
+  json.add("event_type", heading.type);
   std::vector<uint16_t> vlans;
   std::ranges::remove_copy(ends.vlans, std::back_inserter(vlans), 0);
-  if (!vlans.empty()) json.add("vlan", vlans);
-  json.add("src_ip", summary.source);
-  if (ends.has_ports) json.add("src_port", ends.ports[0]);
-  json.add("dest_ip", summary.destination);
-  if (ends.has_ports) json.add("dest_port", ends.ports[1]);
-  json.add("proto", summary.protocol);
+  json.add_unless_empty("vlan", vlans);
+  write_ends(json, ends);
+  json.add("proto", protocol_name(ends.protocol));
   if (ends.is_icmp) {
     json.add("icmp_type", ends.ports[0]);
     json.add("icmp_code", ends.ports[1]);
   }
-  if (alert.flow_id) json.add("community_id", community_id(ends));
-  json.add_object("alert", [&] { add_details(json, alert, summary); });
+  if (heading.flow_id) json.add("community_id", community_id(ends));
+}
+
+Event alert_event(const Alert& alert, std::string_view interface) {
+  Event event{{}, summary_of(alert)};
+  if (!alert.is_in_eve) return event;
+  Json json(event.json);
+  write_heading(json, {"alert", alert.packet, alert.flow_id, alert.ends, interface});
+  json.add_object("alert", [&] { add_details(json, alert, *event.alert); });
   if (alert.flow_id) json.add("direction", alert.to_server ? "to_server" : "to_client");
-  return {json.finish(), std::move(summary)};
+  json.add_members(alert.details);
+  json.finish();
+  return event;
 }
 
 Event stream_file_event(const std::string& plugin, const StreamFiles::Flaws& flaws) {

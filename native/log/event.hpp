@@ -1,6 +1,7 @@
 // Events, as eve.json and fast.log have them.
 #pragma once
 
+#include "common/json.hpp"
 #include "detect/alert.hpp"
 #include "stream/stream_files.hpp"
 
@@ -16,11 +17,23 @@ struct AlertSummary {
 };
 
 struct Event {
-  std::string json;
+  std::string json;  // empty if only fast.log has it
   std::optional<AlertSummary> alert;
 };
 
-// `interface` is empty if the packet came from none that is known by name.
+// What every event about traffic begins with.
+struct Heading {
+  std::string_view type;
+  PacketRef packet;
+  uint64_t flow_id;
+  const Endpoints& ends;
+  std::string_view interface;  // empty if the packet came from none that is known by name
+};
+
+void write_heading(Json& json, const Heading& heading);
+// The addresses and ports.
+void write_ends(Json& json, const Endpoints& ends);
+
 Event alert_event(const Alert& alert, std::string_view interface);
 Event stream_file_event(const std::string& plugin, const StreamFiles::Flaws& flaws);
 Event plugin_error_event(const std::string& plugin, const std::string& message, uint64_t count,

@@ -12,7 +12,7 @@ EventLog::EventLog(const std::string& folder, bool is_live)
 
 void EventLog::write(const Event& event) {
   const std::lock_guard lock(mutex_);
-  eve_.waiting.append(event.json).push_back('\n');
+  if (!event.json.empty()) eve_.waiting.append(event.json).push_back('\n');
   if (const auto& alert = event.alert) {
     ++alerts_;
     alert->append_line(fast_.waiting);
@@ -23,7 +23,7 @@ void EventLog::write(const Event& event) {
       ++signatures_[place->second].alerts;
     }
   }
-  if (eve_.waiting.size() < kBufferBytes) return;
+  if (eve_.waiting.size() + fast_.waiting.size() < kBufferBytes) return;
   for (LineFile* file : {&eve_, &fast_}) flush(*file);
 }
 

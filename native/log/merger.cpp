@@ -15,7 +15,7 @@ Batch Merger::take_reports() {
 
 void Merger::write(std::span<Output> outputs) {
   const std::lock_guard lock(mutex_);
-  write_alerts(outputs);
+  write_in_order(outputs);
   write_reports(outputs);
   for (Output& output : outputs) {
     for (const Event& event : output.events) {
@@ -26,21 +26,59 @@ void Merger::write(std::span<Output> outputs) {
   if (log_) log_->flush();
 }
 
-void Merger::write_alerts(std::span<Output> outputs) {
-  std::vector<Alert*> alerts;
-  for (Output& output : outputs) {
-    for (Alert& alert : output.alerts) alerts.push_back(&alert);
+// Of one moment, alerts come first, then transactions, then flows.
+void Merger::write_in_order(std::span<Output> outputs) {
+  enum Kind : uint8_t { kAlert, kTransaction, kFlow };
+  struct Place {
+    Moment moment;
+    Kind kind;
+    uint8_t worker;
+    uint32_t index;
+
+    auto operator<=>(const Place&) const = default;
+  };
+  std::vector<Place> places;
+  for (uint8_t worker = 0; worker < outputs.size(); ++worker) {
+    const auto add = [&](Kind kind, const auto& items) {
+      for (uint32_t index = 0; const auto& item : items)
+        places.push_back({item.moment, kind, worker, index++});
+    };
+    add(kAlert, outputs[worker].alerts);
+    if (log_) add(kTransaction, outputs[worker].records);
+    if (log_) add(kFlow, outputs[worker].flows);
   }
-  std::ranges::stable_sort(alerts, {}, &Alert::moment);
-  for (Alert* alert : alerts) {
-    thresholds_.apply(*alert);
-    stats_.alerts_suppressed += alert->suppressed;
-    if (alert->suppressed) continue;
-    ++stats_.alerts;
-    ++(alert->cause == Cause::kUncertain ? stats_.alerts_uncertain : stats_.alerts_flagged);
-    ++confirmed_[alert->rule->signature.key()];
-    if (log_) log_->write(alert_event(*alert, interfaces_[alert->packet.ingress_port]));
+  std::ranges::sort(places);
+  Event event;
+  for (const auto& [moment, kind, worker, index] : places) {
+    Output& output = outputs[worker];
+    if (kind == kAlert) {
+      write_alert(output.alerts[index]);
+      continue;
+    }
+    if (kind == kTransaction) {
+      event.json.assign(output.record_text, output.records[index].begin,
+                        output.records[index].size);
+    } else {
+      event.json.clear();
+      Json json(event.json);
+      output.flows[index].write(json, interface_of(output.flows[index].ingress_port));
+      json.finish();
+    }
+    log_->write(event);
   }
+}
+
+void Merger::write_alert(Alert& alert) {
+  if (alert.awaits_host_bits && !host_bits_.apply(*alert.rule, alert.ends, alert.packet.time_ns))
+    return;
+  if (alert.is_silent) return;
+  thresholds_.apply(alert);
+  stats_.alerts_suppressed += alert.suppressed;
+  if (alert.suppressed) return;
+  ++stats_.alerts;
+  ++(alert.cause == Cause::kUncertain ? stats_.alerts_uncertain : stats_.alerts_flagged);
+  ++confirmed_[alert.rule->signature.key()];
+  if (log_) log_->write(alert_event(alert, interface_of(alert.packet.ingress_port)));
 }
 
 void Merger::write_reports(std::span<Output> outputs) {
@@ -63,7 +101,8 @@ void Merger::finish() {
 
 Counts Merger::counts() const {
   const std::lock_guard lock(mutex_);
-  Counts counts{{"thresholds_evicted", thresholds_.evicted()}};
+  Counts counts{{"thresholds_evicted", thresholds_.evicted()},
+                {"host_bits_evicted", host_bits_.evicted()}};
   add_counts(counts, stats_);
   return counts;
 }

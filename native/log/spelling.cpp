@@ -1,9 +1,8 @@
 #include "log/spelling.hpp"
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-
 #include <ctime>
+
+#include "common/encodings.hpp"
 
 namespace mobius {
 namespace {
@@ -43,11 +42,19 @@ std::string formatted(const char* format, auto... values) {
 }  // namespace
 
 std::string timestamp(uint64_t time_ns) {
-  const time_t seconds = time_ns / kSecond;
-  tm utc;
-  char text[32];
-  strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &utc));
-  return text + formatted(".%06u+0000", unsigned(time_ns % kSecond / 1000));
+  // Events come in bursts, and the date is the costly part.
+  thread_local std::pair<time_t, std::string> latest{-1, ""};
+  if (const time_t seconds = time_ns / kSecond; seconds != latest.first) {
+    tm utc;
+    char text[48];
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S.000000+0000", gmtime_r(&seconds, &utc));
+    latest = {seconds, text};
+  }
+  std::string text = latest.second;
+  auto digit = text.end() - 5;
+  for (unsigned micros = time_ns % kSecond / 1000; micros; micros /= 10)
+    *--digit = '0' + micros % 10;
+  return text;
 }
 
 std::string protocol_name(uint8_t protocol) {
@@ -63,11 +70,13 @@ std::string protocol_name(uint8_t protocol) {
 }
 
 std::string full_address(const Address& address, int ip_version) {
-  if (ip_version == 4)
-    return formatted("%d.%d.%d.%d", address[0], address[1], address[2], address[3]);
   std::string text;
-  for (size_t at = 0; at < address.size(); at += 2) text += formatted(":%04x", be16(&address[at]));
-  return text.substr(1);
+  for (size_t at = 0; at < (ip_version == 4 ? 4 : 8); ++at) {
+    if (at) text += ip_version == 4 ? '.' : ':';
+    text +=
+        ip_version == 4 ? std::to_string(address[at]) : to_hex(Bytes(address).subspan(2 * at, 2));
+  }
+  return text;
 }
 
 std::string community_id(const Endpoints& ends) {
@@ -83,13 +92,7 @@ std::string community_id(const Endpoints& ends) {
   at[0] = ends.protocol;
   put_be(at + 2, first.second);
   put_be(at + 4, second.second);
-  // Fetched once: SHA1() would look the algorithm up for each alert.
-  static const EVP_MD* const sha1 = EVP_MD_fetch(nullptr, "SHA1", nullptr);
-  uint8_t digest[SHA_DIGEST_LENGTH], text[2 * SHA_DIGEST_LENGTH];
-  if (!EVP_Digest(data.data(), at + 6 - data.data(), digest, nullptr, sha1, nullptr)) {
-    throw std::runtime_error("OpenSSL has no SHA-1, which Community ID needs");
-  }
-  return "1:" + std::string(text, text + EVP_EncodeBlock(text, digest, sizeof digest));
+  return "1:" + to_base64(as_bytes(digest(Hash::kSha1, {data.data(), at + 6})));
 }
 
 void append_printable(std::string& line, std::string_view text) {

@@ -1,52 +1,16 @@
 // Reads the dataclasses of mobius.rules.model, by their fields' names.
-#include <unordered_map>
-
+#include "common/encodings.hpp"
 #include "detect/rule_set.hpp"
-#include "python/bindings.hpp"
+#include "python/tests.hpp"
 #include "stream/stream_buffer.hpp"
 
 namespace mobius::detect {
 namespace {
 
-using nb::handle;
-
-bool flag(handle object, const char* name) { return nb::cast<bool>(object.attr(name)); }
-uint64_t count(handle object, const char* name) { return nb::cast<uint64_t>(object.attr(name)); }
-int64_t integer(handle object, const char* name) { return nb::cast<int64_t>(object.attr(name)); }
-
-std::optional<int64_t> maybe(handle object, const char* name) {
-  return object.attr(name).is_none() ? std::nullopt : std::optional(integer(object, name));
-}
-
-template <typename Enum>
-Enum choice(handle object, const char* name) {
-  return named<Enum>(text(object.attr(name)));
-}
-
-Operator operator_of(const std::string& symbol) {
-  using enum Operator;
-  static const std::unordered_map<std::string, Operator> operators = {
-      {"<", kLess},    {">", kGreater},    {"=", kEqual},      {"&", kAnd},      {"^", kXor},
-      {"<=", kAtMost}, {">=", kAtLeast},   {"+", kAdd},        {"-", kSubtract}, {"*", kMultiply},
-      {"/", kDivide},  {"<<", kShiftLeft}, {">>", kShiftRight}};
-  return operators.at(symbol);
-}
-
 // A flow's bits outlive a reload, so a name keeps its number. The GIL guards this.
 uint32_t flowbit_number(const std::string& name) {
   static std::unordered_map<std::string, uint32_t> numbers;
   return numbers.try_emplace(name, numbers.size()).first->second;
-}
-
-Wide wide(handle value) {
-  if (uint64_t small = 0; nb::try_cast(value, small)) return small;
-  return Wide{nb::cast<uint64_t>(value >> nb::int_(64))} << 64 |
-         PyLong_AsUnsignedLongLongMask(value.ptr());
-}
-
-Number number(handle value) {
-  if (nb::isinstance<nb::tuple>(value)) return {integer(value, "slot"), true};
-  return {static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(value.ptr()))};
 }
 
 Signature read_signature(handle from) {
@@ -67,53 +31,10 @@ Signature read_signature(handle from) {
   return signature;
 }
 
-void read_byte_test(handle from, Test& test) {
-  const nb::object read = from.attr("read");
-  test.size = number(read.attr("size"));
-  test.offset = number(read.attr("offset"));
-  test.relative = flag(read, "relative");
-  test.little_endian = flag(read, "little_endian");
-  test.base = maybe(read, "base");
-  test.mask = integer(read, "mask");
-  if (test.kind == TestKind::kByteJump) {
-    test.operation = Operator::kMultiply;
-    test.operand = number(from.attr("multiplier"));
-    test.origin = choice<Origin>(from, "origin");
-    test.post_offset = integer(from, "post_offset");
-  } else {
-    test.operation = operator_of(text(from.attr("operator")));
-    test.operand = number(from.attr("operand"));
-  }
-  if (test.kind != TestKind::kByteTest) test.align = integer(from, "align");
-  if (test.kind == TestKind::kByteExtract) {
-    test.slot = integer(from, "slot");
-    test.result_mask = integer(from, "result_mask");
-  }
-}
-
-Test read_test(handle from) {
-  Test test;
-  test.kind = named<TestKind>(split_names('k' + text(from.type().attr("__name__")))[0]);
-  if (test.kind <= TestKind::kByteTest) test.negated = flag(from, "negated");
-  if (test.kind <= TestKind::kIsDataAt) test.relative = flag(from, "relative");
-  if (test.kind == TestKind::kContent) {
-    test.literal = {raw(from.attr("pattern")), flag(from, "nocase")};
-    test.offset = number(from.attr("skip"));
-    if (!from.attr("span").is_none()) test.span = number(from.attr("span"));
-    test.at_end = flag(from, "at_end");
-  } else if (test.kind == TestKind::kPcre) {
-    test.regex = std::make_shared<Regex>(raw(from.attr("pattern")), text(from.attr("flags")));
-    test.at_end = flag(from, "sees_end");
-  } else if (test.kind == TestKind::kIsDataAt) {
-    test.offset = number(from.attr("position"));
-  } else {
-    read_byte_test(from, test);
-  }
-  return test;
-}
-
-class RuleReader {
+class RuleReader : public TestReader {
  public:
+  using TestReader::TestReader;
+
   // `plan` is a mobius.rules.plan.Plan.
   Rule read(handle from, handle plan) {
     Rule rule;
@@ -125,10 +46,18 @@ class RuleReader {
     rule.on_segments = flag(from, "on_segments");
     rule.addresses_only = flag(from, "addresses_only");
     rule.once_per_direction = flag(from, "once_per_direction");
+    rule.once_per_protocol = flag(from, "once_per_protocol");
+    rule.bypasses = flag(from, "bypasses");
     rule.has_trigger = nb::cast<nb::tuple>(from.attr("triggers")).size();
     for (handle scope : from.attr("scopes")) rule.scopes.push_back(read_scope(scope));
     for (handle test : from.attr("field_tests")) rule.field_tests.push_back(read_field_test(test));
     for (handle bit : from.attr("flowbits")) rule.flowbits.push_back(read_flowbit(bit));
+    for (handle step : from.attr("flowints")) rule.flowints.push_back(read_flowint(step));
+    for (handle bit : from.attr("host_bits")) rule.host_bits.push_back(read_host_bit(bit));
+    if (const nb::object names = from.attr("app_protocols"); !names.is_none()) {
+      rule.app_protocols = 0;
+      for (handle name : names) rule.app_protocols |= 1u << app::protocol_named(text(name));
+    }
     for (handle limit : from.attr("thresholds")) {
       const auto kind = choice<ThresholdKind>(limit, "kind");
       rule.threshold = {kind, choice<Track>(limit, "track"), count(limit, "count"),
@@ -155,14 +84,19 @@ class RuleReader {
   }
 
  private:
-  static void read_buffers(handle from, handle plan, Rule& rule) {
+  void read_buffers(handle from, handle plan, Rule& rule) {
+    rule.parsed.reserve(nb::len(nb::object(from.attr("parsed"))));
+    for (handle part : from.attr("parsed")) {
+      const nb::object retries = plan.attr("parsed_retries")[rule.parsed.size()];
+      BufferTests& read = rule.parsed.emplace_back();
+      read.buffer = text(part.attr("buffer"));
+      read.transforms = read_transforms(part.attr("transforms"));
+      read.tests = read_tests(part.attr("tests"), retries);
+      if (const nb::object fast = part.attr("fast_pattern"); !fast.is_none())
+        read.fast_pattern.emplace(raw(fast.attr("pattern")), flag(fast, "nocase"));
+    }
     for (const auto [name, list] : nb::cast<nb::dict>(from.attr("buffers"))) {
-      Tests tests;
-      const nb::object retries = plan.attr("retries")[name];
-      for (handle test : list) {
-        tests.push_back(read_test(test));
-        tests.back().retries = nb::cast<bool>(retries[tests.size() - 1]);
-      }
+      Tests tests = read_tests(list, plan.attr("retries")[name]);
       if (text(name) == "payload") {
         rule.tests = std::move(tests);
         continue;
@@ -174,14 +108,6 @@ class RuleReader {
     }
     for (handle index : plan.attr("before_pattern"))
       rule.tests.at(nb::cast<int>(index)).awaited = false;
-  }
-
-  // The rules outlive the reader, so an object's address names it.
-  Ranges ranges(handle from) {
-    if (const auto known = ranges_.find(from.ptr()); known != ranges_.end()) return known->second;
-    Ranges::List list;
-    for (handle range : from) list.emplace_back(wide(range[0]), wide(range[1]));
-    return ranges_.emplace(from.ptr(), std::move(list)).first->second;
   }
 
   Addresses addresses(handle from) { return {ranges(from.attr("v4")), ranges(from.attr("v6"))}; }
@@ -217,15 +143,87 @@ class RuleReader {
     return bit;
   }
 
-  std::unordered_map<PyObject*, Ranges> ranges_;
+  static Flowint read_flowint(handle from) {
+    const nb::object operand = from.attr("operand");
+    const bool is_variable = nb::isinstance<nb::str>(operand);
+    return {
+        choice<FlowintCommand>(from, "command"),
+        flowbit_number(text(from.attr("name"))),
+        {is_variable ? flowbit_number(text(operand)) : nb::cast<uint32_t>(operand), is_variable}};
+  }
+
+  static HostBit read_host_bit(handle from) {
+    const std::string hash = digest(Hash::kSha256, as_bytes(text(from.attr("name"))));
+    return {choice<FlowbitCommand>(from, "command"), choice<Track>(from, "track"),
+            uint32_t(count(from, "seconds")), load<uint64_t>(hash.data())};
+  }
 };
 
-std::shared_ptr<RuleSet> compile_rules(const nb::list& rules, const nb::list& plans) {
-  RuleReader reader;
+// From a mobius.rules.events.EventSettings.
+EventSettings read_events(handle from) {
+  EventSettings events{.records = {}, .extended = {}, .alerts = false};
+  for (handle type : from.attr("types")) {
+    const std::string name = text(type);
+    events.alerts |= name == "alert";
+    events.flows |= name == "flow";
+    if (name != "alert" && name != "flow") events.records.set(app::protocol_named(name));
+  }
+  events.extended.set();
+  for (handle type : from.attr("brief")) events.extended.reset(app::protocol_named(text(type)));
+  events.payload = flag(from, "payload");
+  events.printable_payload = flag(from, "printable_payload");
+  events.packet = flag(from, "packet");
+  events.longest_payload = count(from, "longest_payload");
+  return events;
+}
+
+// With no `body_limits`, nothing is parsed.
+std::shared_ptr<RuleSet> compile_rules(const nb::list& rules, handle plan, handle dataset_of,
+                                       handle events,
+                                       std::optional<std::pair<size_t, size_t>> body_limits) {
+  RuleReader reader(dataset_of);
   std::vector<Rule> read;
   read.reserve(rules.size());
-  for (handle rule : rules) read.push_back(reader.read(rule, plans[read.size()]));
-  return without_gil([&] { return std::make_shared<RuleSet>(std::move(read)); });
+  for (handle rule : rules) read.push_back(reader.read(rule, plan(rule)));
+  const auto set = without_gil([&] { return std::make_shared<RuleSet>(std::move(read)); });
+  set->has_changing_datasets = reader.has_changing_datasets();
+  set->events = read_events(events);
+  if (body_limits) set->parsing = {.body_limits = {body_limits->first, body_limits->second}};
+  return set;
+}
+
+// As mobius.rules.protocols reads it.
+nb::list describe_protocols() {
+  const auto str = [](std::string_view text) { return nb::str(text.data(), text.size()); };
+  nb::list described;
+  for (const app::Protocol* const protocol : app::protocols()) {
+    nb::list buffers, events;
+    for (const app::Buffer& buffer : protocol->buffers) {
+      using enum app::Buffer::Trait;
+      const auto has = [&](uint8_t trait) { return (buffer.traits & trait) != 0; };
+      buffers.append(nb::make_tuple(str(buffer.name), buffer.stages[0] != app::kNever,
+                                    buffer.stages[1] != app::kNever, str(buffer.old_names),
+                                    str(buffer.modifier), str(buffer.pcre_flags), has(kRepeats),
+                                    has(kHidden), has(kLowerCase), has(kCommon)));
+    }
+    for (const std::string_view event : protocol->events) events.append(str(event));
+    described.append(nb::make_tuple(str(protocol->name), protocol->on_tcp, protocol->on_udp,
+                                    protocol->has_records, buffers, events));
+  }
+  return described;
+}
+
+void bind_datasets(nb::module_& module) {
+  nb::class_<Dataset>(module, "Dataset")
+      .def(nb::init<size_t, bool>())
+      .def("allow_changes", &Dataset::allow_changes)
+      .def("load", [](Dataset& self, handle value,
+                      uint16_t reputation) { self.load(raw(value), reputation); })
+      .def("values", [](const Dataset& self) {
+        nb::list values;
+        for (const std::string& value : self.values()) values.append(to_python(as_bytes(value)));
+        return values;
+      });
 }
 
 }  // namespace
@@ -234,12 +232,13 @@ std::shared_ptr<RuleSet> compile_rules(const nb::list& rules, const nb::list& pl
 void mobius::bind_rules(nb::module_& module) {
   using namespace detect;
   module.attr("LOOK_BACK") = kLookBack;
+  module.attr("LONGEST_FAST_PATTERN") = kLongestFastPattern;
+  module.attr("TRANSFORMS") = names_of(TransformKind{});
+  module.def("protocols", describe_protocols);
   module.def("check_pcre",
              [](handle pattern, handle flags) { const Regex compiled(raw(pattern), text(flags)); });
+  bind_datasets(module);
   nb::class_<RuleSet>(module, "RuleSet")
-      .def(nb::new_(&compile_rules))
-      .def("acts_by_count", [](const RuleSet& self, bool is_inline) {
-        return std::ranges::any_of(self.rules,
-                                   [&](const Rule& rule) { return rule.acts_by_count(is_inline); });
-      });
+      .def(nb::new_(&compile_rules), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("joins_flows", &RuleSet::joins_flows);
 }

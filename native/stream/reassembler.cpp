@@ -299,7 +299,7 @@ void Reassembler::settle(Flow& flow) {
       stop_waiting(flow, &Streams::Acknowledged::at_timer);
     }
   }
-  if (flow.is_decided()) release(flow, Ending::kEnd);
+  if (!flow.is_read()) release(flow, Ending::kEnd);
   if (flow.sides[0].sent_fin || flow.sides[1].sent_fin) finish_streams(flow);
   Streams* const streams = streams_of(flow);
   if (!streams) return;
@@ -360,7 +360,7 @@ size_t Reassembler::release(Flow& flow, Ending why) {
   }
   size_t bytes = 0;
   for (const int side : {int{flow.client}, int{!flow.client}}) {
-    if (!flow.is_decided()) give_up_gaps(flow, side, INT64_MAX);
+    if (flow.is_read()) give_up_gaps(flow, side, INT64_MAX);
     bytes += streams.sides[side].recent.end() - streams.sides[side].recent.begin();
   }
   listener_.on_end(flow, why);

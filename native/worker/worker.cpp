@@ -27,7 +27,7 @@ Packet uncut(Packet segment) {
 
 }  // namespace
 
-// A frame's whole way: switch, decode, flow, stream, detect, log.
+// A frame's whole way: switch, decode, flow, stream, app, detect, log.
 Outcome Worker::process(const Record& record, Entry entry) {
   const std::optional<Record> reported =
       switch_ && entry == Entry::kSource ? pass_switch(record) : record;
@@ -47,27 +47,32 @@ Outcome Worker::process(const Record& record, Entry entry) {
 
   Outcome outcome;
   advance(report.clock_ns, report.packet.number);
+  records_.set_frame(report.frame);
   decoder_.decode(report.frame, report.cut(), report.clock_ns, [&](const Packet& packet) {
     const FlowRef place = flows_.track(packet, report);
     // An ICMP error is told of its flow, and changes nothing in it.
     Flow* const flow =
         place.flow && place.flow->key.protocol == packet.protocol ? place.flow : nullptr;
     Verdict verdict = is_dropped(flow, packet) ? Verdict::kDrop : Verdict::kPass;
-    const bool was_decided = flow && flow->is_decided();
+    const bool is_read = inspects && flow && flow->is_read(),
+               was_dropped = verdict == Verdict::kDrop;
 
     const Arrival arrival = detects ? detector_.begin(packet, place, report) : Arrival{};
-    const bool has_stream =
-        inspects && flow && packet.is_tcp() && !was_decided && (detects || blocks_);
+    const bool has_stream = is_read && packet.is_tcp() && (detects || blocks_);
     const Placement placement =
         has_stream ? add_segment(place, packet, arrival, report) : Placement::kOutside;
+    if (detects && is_read && packet.protocol == kUdp && !packet.is_tunnel)
+      app_.add_datagram(place, packet.payload);
     if (detects) verdict = std::max(verdict, detector_.finish(placement));
     if (detects && egress_) reject(packet, report);
     if (flow && packet.is_tcp()) reassembler_.settle(*flow);
+    if (flow) app_.settle(*flow);
     if (place.flow) flows_.account(*place.flow);
 
-    if (!was_decided && is_dropped(flow, packet)) verdict = Verdict::kDropFlow;
+    if (!was_dropped && is_dropped(flow, packet)) verdict = Verdict::kDropFlow;
     outcome.add_layer(packet, flow, verdict);
   });
+  records_.set_frame({});
   flows_.keep_to_cap();
 
   // The alerts wait in `output_` for the merger, which logs them in order.
@@ -81,13 +86,16 @@ Worker::Worker(const WorkerSettings& settings, std::shared_ptr<Merger> merger,
       merger_(std::move(merger)),
       decoder_(settings_.tunnels, losses_, Defragmenter::kMemoryCap / settings.workers),
       flows_(settings_.flows, losses_, reassembler_),
-      detector_(flows_, losses_, merger_->thresholds(), output_.alerts),
+      records_(events_, flows_, *merger_, output_),
+      detector_(flows_, losses_, merger_->thresholds(), merger_->host_bits(), records_,
+                output_.alerts),
+      app_(flows_, losses_, detector_, records_),
       blocks_(sink ? std::make_unique<BlockAssembler>(settings.blocks,
                                                       settings.flows.memory_cap / 32, sink,
                                                       settings.index, settings.workers)
                    : nullptr),
       reassembler_(settings_.streams, flows_, losses_,
-                   blocks_ ? static_cast<StreamListener&>(*blocks_) : detector_),
+                   blocks_ ? static_cast<StreamListener&>(*blocks_) : app_),
       plugins_(losses_, output_.events) {}
 
 void Worker::lock() {
@@ -139,7 +147,10 @@ void Worker::set_rules(std::shared_ptr<const detect::RuleSet> rules,
                        const WorkerSettings& settings) {
   const auto old = detector_.rules();
   settings_ = settings;
-  detector_.set_rules(std::move(rules), settings.streams.is_inline);
+  detector_.set_rules(rules, settings.streams.is_inline);
+  app_.configure(rules ? rules->parsing : std::nullopt, settings.flows.midstream);
+  events_ = rules ? rules->events : EventSettings{};
+  flows_.set_listener(rules ? &app_ : nullptr);
   publish();
 }
 
@@ -175,6 +186,7 @@ Counts Worker::counts() const {
   add_counts(counts, fragments.stats());
   add_counts(counts, flows_.stats());
   add_counts(counts, reassembler_.stats());
+  if (!blocks_) add_counts(counts, app_.stats());
   blocks_ ? add_counts(counts, blocks_->stats()) : detector_.add_counts(counts);
   return counts;
 }

@@ -4,8 +4,8 @@
 #include "common/fair_mutex.hpp"
 #include "common/switch.hpp"
 #include "decode/decoder.hpp"
-#include "detect/detector.hpp"
 #include "stream/block_assembler.hpp"
+#include "worker/app_layer.hpp"
 #include "worker/plugin_graph.hpp"
 
 namespace mobius {
@@ -28,7 +28,7 @@ MOBIUS_COUNTERS(HostStats, packets, unclaimed, held, handed_back, dropped);
 // One thread at a time uses it, under lock().
 class Worker {
  public:
-  // Its streams go to the rules or, if there is a sink, into blocks.
+  // Its streams go to the parsers and rules or, if there is a sink, into blocks.
   Worker(const WorkerSettings& settings, std::shared_ptr<Merger> merger,
          std::shared_ptr<BlockSink> sink = nullptr);
 
@@ -89,7 +89,10 @@ class Worker {
 
   Decoder decoder_;
   FlowTable flows_;
+  EventSettings events_;
+  RecordWriter records_;
   detect::Detector detector_;
+  AppLayer app_;
   const std::unique_ptr<BlockAssembler> blocks_;
   Reassembler reassembler_;
   PluginGraph plugins_;

@@ -10,7 +10,7 @@ RULES = """\
 drop udp any any -> any any (msg:"exact"; content:"exact"; sid:1;)
 alert udp any any -> any 80 (content:"a|00 3B|"; content:"z"; distance:0; sid:2;)
 alert udp any any -> any any (ttl:1; sid:3;)
-alert http any any -> any any (http.uri; content:"/x"; flowbits:isset,seen; sid:4;)
+alert sip any any -> any any (sip.uri; content:"/x"; flowbits:isset,seen; sid:4;)
 alert tcp any any -> any any (content:"hello"; flowbits:set,seen; sid:5;)
 """
 

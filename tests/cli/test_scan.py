@@ -99,7 +99,7 @@ def test_variables_and_acl_counters(mobius, tmp_path):
 
 
 def test_bad_and_skipped_rules_do_not_stop_the_others(mobius, tmp_path):
-    others = 'alert udp any\nalert http any any -> any any (http.uri; content:"x"; sid:2;)\n'
+    others = 'alert udp any\nalert sip any any -> any any (sip.uri; content:"x"; sid:2;)\n'
     save(tmp_path / "r", others + EVIL.replace('msg:"evil"', 'msg:"\x1b[2Jevil"'))
     result = mobius("scan", "-r", save(tmp_path / "c", [udp(b"evil")]), "-S", "r")
     assert (result.status, sids(tmp_path)) == (0, [1])

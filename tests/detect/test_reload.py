@@ -25,7 +25,7 @@ def across_reload(tmp_path, before, after, segments, last_flags=c.FLAG_FLAGGED, 
     host.load(spec(*after, **options))
     last = answers(host.feed(reports(frames[-1:], flags=HELD | last_flags)))
     host.finish()
-    return [event["alert"]["signature_id"] for event in events], last
+    return [event["alert"]["signature_id"] for event in events if "alert" in event], last
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,7 @@ def test_a_plugin_has_one_instance_and_sees_the_captures_order(mobius, tmp_path,
 def test_a_pipes_packets_are_handled_as_they_come(tmp_path):
     rules = save(tmp_path / "r", rule('content:"start";', ANY))
     command = [sys.executable, "-m", "mobius", "scan", "-r", "-", "-S", rules, "--workers=3"]
+    command.append("--events=alert")
     log = tmp_path / "eve.json"
     with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE) as process:
         for number in range(1, 5):

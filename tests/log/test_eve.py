@@ -23,6 +23,7 @@ FRAMES = [
 ]
 SURICATA = """%YAML 1.1
 ---
+app-layer: {protocols: {quic: {enabled: no}}}
 outputs:
   - fast: {enabled: yes, filename: fast.log}
   - eve-log: {enabled: yes, filename: eve.json, community-id: true, types: [alert]}
@@ -44,6 +45,12 @@ def test_an_alert_s_fields(scanned, tmp_path):
         **{"timestamp": "2023-11-14T22:13:20.000001+0000", "pcap_cnt": 1, "event_type": "alert"},
         **{"vlan": [5, 6], "proto": "UDP", "direction": "to_server"},
         **{"src_ip": ends[0], "src_port": 5353, "dest_ip": ends[1], "dest_port": 53},
+        "app_proto": "failed",
+        "flow": {
+            **{"pkts_toserver": 1, "pkts_toclient": 0, "bytes_toserver": 73, "bytes_toclient": 0},
+            **{"src_ip": ends[0], "src_port": 5353, "dest_ip": ends[1], "dest_port": 53},
+            "start": "2023-11-14T22:13:20.000001+0000",
+        },
         "alert": {
             **{"action": "allowed", "gid": 3, "signature_id": 7, "rev": 2, "severity": 1},
             **{"signature": 'all "of" it', "category": "A Network Trojan was detected"},
@@ -85,7 +92,7 @@ def test_any_bytes_in_a_msg_stay_one_line_of_text(mobius, tmp_path):
     rule = b'alert tcp any any -> any any (msg:"<%s>"; content:"hit"; sid:1;)' % text
     (tmp_path / "r").write_bytes(rule)
     result = mobius("scan", "-r", save(tmp_path / "c", Session().up(b"hit").closed()), "-S", "r")
-    alert, _ = map(json.loads, (tmp_path / "eve.json").read_bytes().splitlines())
+    alert, *_ = map(json.loads, (tmp_path / "eve.json").read_bytes().splitlines())
     assert (
         alert["alert"]["signature"].startswith("<\1\2") and "\\xff" in alert["alert"]["signature"]
     )
@@ -130,7 +137,7 @@ def test_a_half_line_of_a_killed_run_spoils_no_event(mobius, tmp_path):
     half, *lines = (tmp_path / "eve.json").read_text().splitlines()
     assert (half, [json.loads(line)["event_type"] for line in lines]) == (
         '{"half',
-        ["alert", "stats"],
+        ["alert", "flow", "stats"],
     )
     assert len((tmp_path / "fast.log").read_text().splitlines()) == 2
 

@@ -109,11 +109,15 @@ def test_a_bad_rule_is_named_and_the_others_load(text, cause):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (rule('content:"a";', "alert http any any -> any any"), "application-layer protocol http"),
-        (rule('content:"a"; http_uri;'), "application-layer keyword http_uri"),
-        (rule('content:"a"; dns.query; content:"b";'), "application-layer keyword dns.query"),
-        (rule('pcre:"/a/U";'), "application-layer pcre flag U"),
-        (rule("xbits:set,a,track ip_src;"), "unsupported keyword xbits"),
+        (rule('content:"a";', "alert sip any any -> any any"), "application-layer protocol sip"),
+        (rule('content:"a"; sip.uri; content:"b";'), "application-layer keyword sip.uri"),
+        (rule('http.uri; content:"b"; filestore;'), "application-layer keyword filestore"),
+        (
+            rule("app-layer-event:http.too_many_warnings;"),
+            "app-layer-event that Mobius does not raise",
+        ),
+        (rule('tcp.hdr; to_md5; content:"b";'), "transform of tcp.hdr"),
+        (rule("asn1:double_overflow;"), "unsupported keyword asn1"),
         ('alert (msg:"decoder"; sid:1; gid:116;)', "Snort preprocessor rule"),
     ],
 )
@@ -147,7 +151,7 @@ def test_snort_2_rules_load():
 
 def test_what_waits_for_a_skipped_rule_s_flowbit_is_skipped_too():
     lines = [
-        rule("http.uri; flowbits:set,a;"),
+        rule("sip.uri; flowbits:set,a;"),
         rule("flowbits:isset,a; flowbits:set,b;", sid=2),
         rule("flowbits:isset,b;", sid=3),
         rule("flowbits:isset,never;", sid=4),

@@ -11,11 +11,14 @@ from support.host_wrappings import WRAPPINGS
 
 STAGES = ["decode", "flow", "stream", "detect", "log"]
 SOURCES = [
-    *(file for stage in STAGES for file in sorted(fuzzing.ROOT.glob(f"native/{stage}/*.cpp"))),
-    *(f"native/worker/{part}.cpp" for part in ("worker", "verdicts", "rejection", "plugin_graph")),
+    *(file for stage in STAGES for file in sorted(fuzzing.ROOT.glob(f"native/{stage}/**/*.cpp"))),
+    *(
+        f"native/worker/{part}.cpp"
+        for part in ("worker", "verdicts", "rejection", "plugin_graph", "app_layer")
+    ),
     "fuzz/worker.cpp",
 ]
-LIBRARIES = ["-lhs", "-lpcre2-8", "-lpcap", "-lcrypto"]
+LIBRARIES = ["-lhs", "-lbrotlidec", "-lz", "-lpcre2-8", "-lpcap", "-lcrypto"]
 
 
 def seeds(count):

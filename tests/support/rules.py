@@ -32,10 +32,21 @@ def load(*lines, **settings):
 
 @dataclass
 class Outcome:
-    events: list
+    logged: list  # every event
     stats: dict  # of the rule plugin
     reports: list
     lost: dict  # the reasons that are not zero
+
+    @property
+    def events(self):
+        """The alerts."""
+        return self.of_type("alert")
+
+    def of_type(self, name):
+        return [event for event in self.logged if event["event_type"] == name]
+
+    def records(self, name):
+        return [event[name] for event in self.of_type(name)]
 
     @property
     def forwarded(self):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict
 
 LOOK_BACK: int
+LONGEST_FAST_PATTERN: int
+TRANSFORMS: list[str]
 
 _Counts = dict[str, int]
 _Flow = tuple[int, str, int, str, int, tuple[int, ...]]
@@ -45,9 +47,34 @@ class Merger:
     def name_ports(self, names: dict[int, str], /) -> None: ...
     def counts(self) -> _Counts: ...
 
+def protocols() -> list[
+    tuple[
+        str,
+        bool,
+        bool,
+        bool,
+        list[tuple[str, bool, bool, str, str, str, bool, bool, bool, bool]],
+        list[str],
+    ]
+]: ...
+
+class Dataset:
+    def __init__(self, width: int, pads: bool, /) -> None: ...
+    def allow_changes(self) -> None: ...
+    def load(self, value: bytes, reputation: int, /) -> None: ...
+    def values(self) -> list[bytes]: ...
+
 class RuleSet:
-    def __init__(self, rules: list[Any], plans: list[Any], /) -> None: ...
-    def acts_by_count(self, inline: bool, /) -> bool: ...
+    def __init__(
+        self,
+        rules: list[Any],
+        plan: Callable[[Any], object],
+        dataset_of: Callable[[Any], Dataset],
+        events: object,
+        body_limits: tuple[int, int] | None,
+        /,
+    ) -> None: ...
+    def joins_flows(self, inline: bool, /) -> bool: ...
 
 class BlockSink: ...
 class Discard(BlockSink): ...

@@ -16,6 +16,7 @@ from mobius.errors import MobiusError, printable
 from mobius.host.capture import Capture
 from mobius.policy.file import load_policy
 from mobius.policy.model import Definition, RuleSources
+from mobius.rules import events
 from mobius.rules.source import BadLineError
 
 _SHOWN = 10  # of each kind of warning
@@ -68,6 +69,16 @@ ThresholdsOption = Annotated[
 MidstreamOption = Annotated[
     bool, typer.Option("--midstream", help="Pick up flows whose handshake was not seen.")
 ]
+EventsOption = Annotated[
+    str | None,
+    typer.Option(
+        "--events",
+        metavar="TYPES",
+        help=f"What eve.json gets, with commas between: {', '.join(events.TYPES)}; and for alerts "
+        "payload, payload-printable, packet.",
+        show_default="all types",
+    ),
+]
 InlineOption = Annotated[bool, typer.Option("--inline", help="Let drop and reject rules drop.")]
 
 
@@ -83,6 +94,7 @@ class Sources:
     thresholds: Path | None
     midstream: bool
     inline: bool | None  # None leaves it to the policy file
+    events: str | None = None
 
     def definition(self, written: Definition | None = None) -> Definition:
         """`written` stands in for the policy file."""
@@ -99,6 +111,7 @@ class Sources:
             self.thresholds or listed.thresholds,
             self.midstream or listed.midstream,
             required=self.policy is None,
+            events=None if self.events is None else _event_types(self.events),
         )
         changed = {} if self.inline is None else {"inline": self.inline}
         return replace(
@@ -126,6 +139,14 @@ def _warn_of(faults: Sequence[MobiusError], outcome: str, others: str) -> None:
         warn(f"{fault}{outcome}")
     if more := len(faults[_SHOWN:]):
         warn(f"{more:,} more {others}; `mobius check` lists them")
+
+
+def _event_types(text: str) -> tuple[str, ...]:
+    try:
+        events.chosen_events(names := tuple(text.split(",")))
+    except MobiusError as error:
+        raise typer.BadParameter(error.message, param_hint="--events") from None
+    return names
 
 
 def _variable(text: str) -> tuple[str, str]:

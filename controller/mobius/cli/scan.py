@@ -48,6 +48,7 @@ def scan(
     thresholds: options.ThresholdsOption = None,
     midstream: options.MidstreamOption = False,
     inline: options.InlineOption = False,
+    events: options.EventsOption = None,
     log_dir: Annotated[
         Path, typer.Option("--log-dir", "-l", metavar="DIR", help="For eve.json and fast.log.")
     ] = Path(),
@@ -67,7 +68,15 @@ def scan(
 ) -> None:
     """Run a capture through the switch and the plugins, and log the alerts."""
     sources = options.Sources(
-        policy, rules, variables, suricata_config, classification, thresholds, midstream, inline
+        policy,
+        rules,
+        variables,
+        suricata_config,
+        classification,
+        thresholds,
+        midstream,
+        inline,
+        events,
     )
     with reading(source, bpf, *words or ()) as capture:
         deployment = sources.deployment(offline.PROFILE)

@@ -30,6 +30,10 @@ class Signature(Protocol):
     def actions(self) -> tuple[str, ...]: ...
     @property
     def triggers(self) -> tuple[Trigger, ...]: ...
+    @property
+    def parsed(self) -> Sequence[object]: ...
+    @property
+    def bypasses(self) -> bool: ...
 
 
 class Where(enum.StrEnum):
@@ -89,11 +93,14 @@ def compile_signatures(
 ) -> Signatures:
     sorter = Classes()
     dropper = _Dropper(rules, sorter if inline else Classes(), profile, lane_room // 2)
-    obstacles = [dropper.take(rule) if _drops(rule) else None for rule in rules]
+    obstacles = [dropper.take(r) if _drops(r) and not r.parsed else None for r in rules]
     searches = dropper.searches if inline else []
     lane_room -= sum(len(search.patterns) for search in searches)
 
-    triggers = [[_widened(t, profile) for t in rule.triggers] for rule in rules]
+    # A rule on parsed buffers has triggers only so that packets are held for it.
+    triggers = [
+        [_widened(t, profile) for t in rule.triggers if inline or not rule.parsed] for rule in rules
+    ]
     patterns = list(dict.fromkeys(t.pattern.lower() for ts in triggers for t in ts if t.pattern))
     left_out = set(patterns[max(0, lane_room) :])
     flagging = [
@@ -104,7 +111,10 @@ def compile_signatures(
     return Signatures(
         [search for search in searches if search.instant or search.patterns],
         list(sorter.entries()) if sorter.scopes else [],
-        [_place(ts, obstacle, left_out) for ts, obstacle in zip(triggers, obstacles, strict=True)],
+        [
+            _place_parsed(rule) if rule.parsed else _place(its_triggers, obstacle, left_out)
+            for rule, its_triggers, obstacle in zip(rules, triggers, obstacles, strict=True)
+        ],
         inline and any(map(_drops, rules)),
     )
 
@@ -147,7 +157,7 @@ class _Dropper:
     def __init__(
         self, rules: Sequence[Signature], sorter: Classes, profile: Profile, lane_room: int
     ) -> None:
-        self.passes = [rule for rule in rules if "pass" in rule.actions]
+        self.passes = [rule for rule in rules if "pass" in rule.actions or rule.bypasses]
         self.sorter = sorter
         self.profile = profile
         self.lane_room = lane_room
@@ -200,6 +210,12 @@ class _Dropper:
             return trigger.scope
         protocols = [p for p in _WITH_PAYLOAD for a, b in trigger.scope.protocols if a <= p <= b]
         return replace(trigger.scope, protocols=tuple((p, p) for p in protocols))
+
+
+def _place_parsed(rule: Signature) -> Placement:
+    why = "it reads a buffer that the host's parser fills"
+    held = "; inline, the switch holds the packets in its scope for the host"
+    return Placement(Where.HOST, why + held * _drops(rule))
 
 
 def _place(triggers: list[Trigger], obstacle: str | None, left_out: set[bytes]) -> Placement:

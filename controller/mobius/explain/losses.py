@@ -16,6 +16,9 @@ _REASONS = {
     "gap": ("gap", "in TCP streams"),
     "evicted": ("eviction", "of a flow or its earlier bytes, at the memory cap"),
     "limit": ("packet", "on which a limit on work was met"),
+    "parser_limit": ("message", "cut off by a parser's limit"),
+    "body_limit": ("message", "with a body past the limit on bodies"),
+    "unparsed": ("piece", "of flows that their protocol's parser could not read"),
     "plugin": ("packet", "for a plugin that hung or was not loaded"),
 }
 # The daemon's, whose sizes are not known.

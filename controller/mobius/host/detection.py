@@ -1,14 +1,16 @@
 """Rules, as the workers take them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from mobius._shared import native
 from mobius.errors import MobiusError
+from mobius.host.datasets import DatasetStore
 from mobius.host.settings import worker_settings
 from mobius.rules import Action, Rule, RuleSet
+from mobius.rules.events import EventSettings
 from mobius.rules.plan import plan
 
 _ACTIONS = list(Action)
@@ -30,6 +32,8 @@ class Detection:
     rules: RuleSet
     midstream: bool = False
     inline: bool = False
+    events: EventSettings = field(default_factory=EventSettings)
+    parses: bool = True  # not if the host is given only parts of flows
     profile: bool = False
     memory_cap: int | None = None
 
@@ -38,11 +42,15 @@ class Detection:
         if cap is not None and (type(cap) is not int or not 0 < cap < 2**60):
             raise MobiusError(f"memory_cap: {cap!r} is not a positive whole number")
 
-    @cached_property
-    def compiled(self) -> native.RuleSet:
+    def compile(self, datasets: DatasetStore) -> native.RuleSet:
         ordered = sorted(self.rules.rules, key=_turn)
+        events, limits = self.events, self.rules.traffic.body_limits
+        if not self.parses:
+            events = replace(events, types=tuple({"alert"}.intersection(events.types)))
         try:
-            return native.RuleSet(ordered, [*map(plan, ordered)])
+            return native.RuleSet(
+                ordered, plan, cache(datasets.open), events, limits if self.parses else None
+            )
         except RuntimeError as error:
             raise MobiusError(str(error)) from None
 
@@ -56,10 +64,24 @@ class Detection:
 
 def _turn(rule: Rule) -> tuple[int, ...]:
     """Suricata's order, in which a packet sets flowbits before it tests them."""
-    writes = any(not bit.is_test for bit in rule.flowbits)
-    tests = any(bit.is_test for bit in rule.flowbits)
     action = _ACTIONS.index(rule.action)
-    return not rule.once_per_direction, action, not writes, tests, rule.priority or 0, rule.sid
+    flowbits = _state_turn([bit.is_test for bit in rule.flowbits])
+    flowints = _state_turn([step.is_test for step in rule.flowints])
+    host_bits = _state_turn([bit.command.startswith("is") for bit in rule.host_bits])
+    return (
+        not rule.once_per_direction,
+        action,
+        flowbits,
+        flowints,
+        host_bits,
+        rule.priority or 0,
+        rule.sid,
+    )
+
+
+def _state_turn(are_tests: list[bool]) -> int:
+    """Those that only write, those that do both, those that only test, and then the rest."""
+    return any(are_tests) + all(are_tests) if are_tests else 3
 
 
 def shown_counts(counts: Mapping[str, int]) -> dict[str, Any]:

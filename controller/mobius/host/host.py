@@ -114,14 +114,17 @@ class Host:
             ),
             None,
         )
-        if detection := self._detecting and self._detecting.detection:
-            rules, settings = detection.compiled, detection.settings(len(self.workers))
+        if self._detecting and (detection := self._detecting.detection):
+            rules, settings = self._detecting.rules, detection.settings(len(self.workers))
             settings.reads_captures = self._scans
         else:
             traffic = nodes[0].spec.traffic if nodes else TrafficSettings()
             rules, settings = None, self._plain_settings(traffic, len(self.workers))
         for worker in self.workers:
             worker.set_rules(rules, settings)
+
+    def save_datasets(self) -> None:
+        self._starter.datasets.save()
 
     def plugins(self) -> list[PluginSpec]:
         return [node.spec for node in self._nodes.values()]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from mobius._shared.files import make_folder
 from mobius.compiler.plugins import PluginSpec
 from mobius.compiler.program import RULES_PLUGIN
 from mobius.errors import MobiusError
+from mobius.host.datasets import DatasetStore
 from mobius.host.detection import Detection
 from mobius.host.loading import find_class
 from mobius.host.runner import LOADING_SECONDS, Runner, describe
@@ -28,6 +30,7 @@ class Node:
     spec: PluginSpec
     plugin: native.Plugin | None = None
     detection: Detection | None = None
+    rules: native.RuleSet | None = None  # the detection's, compiled
     takes_blocks: bool = False
     copies: tuple[native.Plugin | None, ...] = ()  # for the workers after the first
 
@@ -43,12 +46,15 @@ class Starter:
     timeout: float = 5
     inputs: Sequence[os.stat_result] = ()  # the files that are being scanned
 
+    @cached_property
+    def datasets(self) -> DatasetStore:
+        return DatasetStore(self.log_dir)
+
     def start(self, spec: PluginSpec) -> Node:
         try:
             if spec.use == RULES_PLUGIN:
                 detection = Detection(**spec.options)
-                _ = detection.compiled  # now, so that a failure changes nothing
-                return Node(spec, detection=detection)
+                return Node(spec, detection=detection, rules=detection.compile(self.datasets))
             built_in = {"capture": self._capture, "streams": self._streams}
             if spec.use in built_in:
                 return Node(spec, built_in[spec.use](spec, **spec.options))  # type: ignore[operator]

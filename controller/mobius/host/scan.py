@@ -72,6 +72,7 @@ def scanning(
     host = Host(log, starter, (workers or default_workers()) if can_share else 1, scans=True)
     host.arrange(nodes)
     with ExitStack() as stack:
+        stack.callback(host.save_datasets)
         stack.callback(host.worker.finish)  # closes the plugins, if the scan never starts
         if isinstance(target, str):
             switch = stack.enter_context(offline_switch(target, len(host.workers)))
@@ -98,6 +99,6 @@ def _can_share(deployment: Deployment, nodes: Sequence[Node]) -> bool:
     """Not if a verdict on one flow can depend on the packets of another, in their order."""
     cells = deployment.definition.memory.values()
     return not any(isinstance(cell.test, NthPacket) for cell in cells) and all(
-        node.detection and not node.detection.compiled.acts_by_count(node.detection.inline)
+        node.detection and node.rules and not node.rules.joins_flows(node.detection.inline)
         for node in nodes
     )

@@ -1,4 +1,4 @@
-"""How rules depend on each other through flowbits."""
+"""How rules depend on each other through flowbits, flowints and xbits."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,12 @@ AnyRule = Rule | Skipped
 
 
 def _names(rule: AnyRule, *commands: str) -> Iterator[str]:
-    return (name for bit in rule.flowbits if bit.command in commands for name in bit.names)
+    return (name for bit in rule.state if bit.command in commands for name in bit.names)
+
+
+def _called(name: str) -> str:
+    kind, _, own = name.rpartition(" ")
+    return f"{kind or 'flowbit'} {shown(own)}"
 
 
 def _raised(rules: Iterable[AnyRule]) -> set[str]:
@@ -52,9 +57,9 @@ def skip_dependants(rules: Sequence[AnyRule]) -> list[AnyRule]:
         waiting = set()
         for index in affected:
             rule = result[index]
-            if isinstance(rule, Rule) and (bit := next(filter(is_lost, rule.flowbits), None)):
-                name = shown("|".join(bit.names))
-                result[index] = skip(rule, f"flowbit {name} is set by a rule that is not evaluated")
+            if isinstance(rule, Rule) and (bit := next(filter(is_lost, rule.state), None)):
+                name = _called("|".join(bit.names))
+                result[index] = skip(rule, f"{name} is set by a rule that is not evaluated")
                 for name in _raised([rule]):
                     setters[name] -= 1
                     waiting.add(name)
@@ -73,10 +78,10 @@ def warnings(rules: Sequence[AnyRule]) -> Iterator[MobiusError]:
     for rule in rules:
         for name in _tested(rule):
             if name not in raised:
-                message = f"sid {rule.sid} tests flowbit {shown(name)}, which nothing sets"
+                message = f"sid {rule.sid} tests {_called(name)}, which nothing sets"
                 yield MobiusError(message, rule.location)
     for rule, name in _partly_informed(rules):
-        message = f"sid {rule.sid} tests flowbit {shown(name)}, which skipped rules also change"
+        message = f"sid {rule.sid} tests {_called(name)}, which skipped rules also change"
         yield MobiusError(message, rule.location)
 
 

@@ -6,14 +6,14 @@ from functools import cache
 
 from mobius._shared import ranges
 from mobius.errors import MobiusError
+from mobius.rules.comparisons import comparison
 from mobius.rules.draft import Draft, Keyword
-from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, FieldTest, Flowbit
-from mobius.rules.syntax import U16, U32, arguments, integer, negation, one_of, shown
+from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, FieldTest
+from mobius.rules.syntax import U16, U32, arguments, negation, one_of, shown
 from mobius.rules.trigger import Ranges
 
 _YES: Ranges = ((1, 1),)
 _NO: Ranges = ((0, 0),)
-_COMPARISON = re.compile(r"(<=|>=|!=|[<>=!]|)\s*(\w+)|(\d+)\s*(?:<>|-)\s*(\d+)")
 _TCP_FLAGS = {"F": 1, "S": 2, "R": 4, "P": 8, "A": 16, "U": 32, "E": 64, "C": 128}
 _TCP_FLAGS |= {"2": 64, "1": 128, "0": 0}
 _FRAGMENT_BITS = {"M": 1, "D": 2, "R": 4}
@@ -23,22 +23,6 @@ _IP_OPTIONS |= {"satid": 8, "ssrr": 9}
 _PROTOCOL_NAMES = {"icmp": ICMP, "igmp": 2, "ipencap": 4, "tcp": TCP, "egp": 8, "udp": UDP}
 _PROTOCOL_NAMES |= {"ipv6": 41, "rsvp": 46, "gre": 47, "esp": 50, "ah": 51, "ipv6-icmp": ICMPV6}
 _PROTOCOL_NAMES |= {"eigrp": 88, "ospf": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "sctp": SCTP}
-
-
-def _comparison(text: str, largest: int) -> Ranges:
-    match = _COMPARISON.fullmatch(text)
-    if not match:
-        raise MobiusError(f"{shown(text)} is not a comparison such as 5, !5, <5, >=5 or 1<>9")
-    if match[3]:
-        found = [(integer(match[3], 0, largest) + 1, integer(match[4], 0, largest) - 1)]
-    else:
-        value = integer(match[2], 0, largest)
-        operator = "<>" if match[1].startswith("!") else match[1] or "="
-        parts = {"<": (0, value - 1), "=": (value, value), ">": (value + 1, largest)}
-        found = [parts[sign] for sign in operator]
-    if not (values := ranges.union(found)):
-        raise MobiusError(f"no value is {shown(text)}")
-    return values
 
 
 def _test(draft: Draft, test: FieldTest, *protocols: int) -> None:
@@ -53,13 +37,13 @@ def _field(name: str, largest: int, *protocols: int) -> Keyword:
         value = value.strip('"')
         if name == "tos":
             value = re.sub(r"(?<!0)[xX]", "0x", value)
-        _test(draft, FieldTest(name, _comparison(value, largest)), *protocols)
+        _test(draft, FieldTest(name, comparison(value, largest)), *protocols)
 
     return read
 
 
 def _dsize(draft: Draft, value: str) -> None:
-    lengths = _comparison(value, U16)
+    lengths = comparison(value, U16)
     if lengths[-1][1] == U16:  # offload makes longer packets than IP can
         lengths = (*lengths[:-1], (lengths[-1][0], U32))
     if value.startswith(("!", ">")):  # as in Suricata, these ask for a payload
@@ -123,7 +107,7 @@ def _ip_proto(draft: Draft, value: str) -> None:
     negated, name = negation(value)
     if name.lower() in _PROTOCOL_NAMES:
         value = "!" * negated + str(_PROTOCOL_NAMES[name.lower()])
-    draft.protocols = ranges.intersect(draft.protocols, _comparison(value, 255))
+    draft.protocols = ranges.intersect(draft.protocols, comparison(value, 255))
     draft.needs_packet = True
 
 
@@ -136,14 +120,14 @@ def _stream_size(draft: Draft, value: str) -> None:
     if len(parts) != 3:
         raise MobiusError("expected SIDE,OPERATOR,NUMBER")
     side = one_of(parts[0], "client", "server", "both", "either")
-    values = _comparison(parts[1] + parts[2], U32)
+    values = comparison(parts[1] + parts[2], U32)
     for name in ("client", "server") if side == "both" else (side,):
         draft.rule.field_tests += (FieldTest(f"{name}_size", values),)
     draft.has_position = True
 
 
 def _flow_age(draft: Draft, value: str) -> None:
-    _test(draft, FieldTest("flow_age", _comparison(value, U32)))
+    _test(draft, FieldTest("flow_age", comparison(value, U32)))
 
 
 _FLOW_GROUPS = (
@@ -176,30 +160,10 @@ def _flow(draft: Draft, value: str) -> None:
     draft.has_condition = True
 
 
-def flowbits(draft: Draft, value: str) -> None:
-    command, *rest = arguments(value)
-    command = one_of(command, "set", "unset", "toggle", "isset", "isnotset", "noalert")
-    if command == "noalert":
-        if rest:
-            raise MobiusError("noalert takes no name")
-        draft.rule.silent = True
-        return
-    # A third argument is Snort's group name, which changes no verdict.
-    if len(rest) not in (1, 2) or not re.fullmatch(r"[^\s|&]+(\s*[|&]\s*[^\s|&]+)*", rest[0]):
-        raise MobiusError(f"expected {command},NAME")
-    for names in rest[0].split("&"):
-        bit = Flowbit(command, tuple(name.strip() for name in names.split("|")))
-        if len(bit.names) > 1 and not bit.is_test:
-            raise MobiusError(f"{command} takes one name")
-        draft.rule.flowbits += (bit,)
-    draft.has_condition |= command != "set"
-
-
 _TCP_FIELDS = {"seq": U32, "ack": U32, "window": U16}
 WITH_VALUE: dict[str, Keyword] = {
     "flow": _flow,
     "flow.age": _flow_age,
-    "flowbits": flowbits,
     "dsize": _dsize,
     "flags": _flags,
     "tcp.flags": _flags,

@@ -99,7 +99,63 @@ class ByteExtract:
     result_mask: int = 0
 
 
-BufferTest = Content | Pcre | IsDataAt | ByteTest | ByteJump | ByteExtract
+@dataclass(frozen=True, slots=True)
+class Size:
+    """bsize and urilen."""
+
+    values: Ranges
+
+
+@dataclass(frozen=True, slots=True)
+class NumberIn:
+    """The buffer is a number that a parser gives."""
+
+    values: Ranges
+
+
+@dataclass(slots=True, eq=False)
+class Dataset:
+    name: str
+    kind: str
+    values: dict[bytes, int]  # each with its reputation
+    changes: bool = False  # a rule sets or unsets values
+    saved_as: str | None = None  # in the log folder
+    is_restored: bool = False  # from that file, at the start
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    dataset: Dataset
+    command: str  # isset, isnotset, set, unset or reputation
+    values: Ranges = ()  # the reputations that pass
+
+
+@dataclass(frozen=True, slots=True)
+class Base64Decode:
+    size: int
+    offset: int
+    relative: bool
+    tests: list["BufferTest"]  # of base64_data
+
+
+ByteKeyword = ByteTest | ByteJump | ByteExtract
+WholeValueTest = Size | NumberIn | Lookup
+BufferTest = Content | Pcre | IsDataAt | ByteKeyword | WholeValueTest | Base64Decode
+
+
+class Transform(NamedTuple):
+    kind: str
+    argument: bytes = b""  # xor's key, or pcrexform's expression
+
+
+@dataclass(slots=True)
+class BufferTests:
+    """The tests of a buffer that a parser fills. One of its values must pass them all."""
+
+    buffer: str
+    transforms: tuple[Transform, ...]
+    tests: list[BufferTest]
+    fast_pattern: "FastPattern | None" = None  # a rule has at most one
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +175,27 @@ class Flowbit:
     @property
     def is_test(self) -> bool:
         return self.command.startswith("is")
+
+
+@dataclass(frozen=True, slots=True)
+class Flowint:
+    command: str  # set, add, subtract, isset, notset, or a comparison such as at_most
+    name: str
+    operand: int | str = 0  # a number, or another flowint's name
+
+    @property
+    def is_test(self) -> bool:
+        return self.command not in ("set", "add", "subtract")
+
+
+@dataclass(frozen=True, slots=True)
+class HostBit:
+    """xbits and hostbits."""
+
+    command: str  # as a flowbit's
+    name: str
+    track: str  # by_src, by_dst or by_both
+    seconds: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +227,7 @@ class Suppression:
 class FastPattern:
     """The part of a rule's contents that is searched for first."""
 
-    test: int  # in the payload's tests
+    test: int  # in its buffer's tests
     pattern: bytes
     nocase: bool
     tail: int  # bytes of the content that follow the pattern
@@ -177,9 +254,13 @@ class Rule:
 
     scopes: tuple[Scope, ...] = ()  # one for each direction
     field_tests: tuple[FieldTest, ...] = ()  # what a Scope cannot say
-    # Tests by the name of the buffer that they inspect. Every buffer must match.
+    # Tests of the payload and of packets' headers, by the buffer's name. Every buffer must match.
     buffers: dict[str, list[BufferTest]] = field(default_factory=dict)
+    parsed: tuple[BufferTests, ...] = ()  # with any of these, it is a rule on transactions
+    app_protocols: frozenset[str] | None = None  # None for any
     flowbits: tuple[Flowbit, ...] = ()
+    flowints: tuple[Flowint, ...] = ()
+    host_bits: tuple[HostBit, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
     rate_filters: tuple[RateFilter, ...] = ()
     suppressions: tuple[Suppression, ...] = ()
@@ -188,6 +269,8 @@ class Rule:
     on_segments: bool = False  # and each segment alone as well, as offset and depth ask
     addresses_only: bool = False  # its action holds for the whole flow
     once_per_direction: bool = False
+    once_per_protocol: bool = False  # in each direction, when the protocol is recognised
+    bypasses: bool = False
 
     fast_pattern: FastPattern | None = None
     triggers: tuple[Trigger, ...] = ()
@@ -210,6 +293,23 @@ class Rule:
         return values
 
     @property
+    def state(self) -> tuple[Flowbit, ...]:
+        """What it notes for other rules or reads of theirs, all said as flowbits."""
+        if not (self.host_bits or self.flowints):
+            return self.flowbits
+        bits = (Flowbit(bit.command, (f"xbit {bit.name}",)) for bit in self.host_bits)
+        # Any write can change what a comparison says, as with isnotset.
+        numbers = (
+            Flowbit("isnotset" if step.is_test else "set", (f"flowint {step.name}",))
+            for step in self.flowints
+        )
+        return *self.flowbits, *bits, *numbers
+
+    @property
+    def needs_parser(self) -> bool:
+        return self.app_protocols is not None
+
+    @property
     def follows_flowbit(self) -> bool:
         return any(bit.command == "isset" for bit in self.flowbits)
 
@@ -224,8 +324,10 @@ class Skipped:
     location: Location
     reason: str
     text: str
-    flowbits: tuple[Flowbit, ...] = ()
+    state: tuple[Flowbit, ...] = ()
 
 
 def is_relative(test: BufferTest) -> bool:
-    return test.relative if isinstance(test, Content | Pcre | IsDataAt) else test.read.relative
+    if isinstance(test, ByteKeyword):
+        return test.read.relative
+    return not isinstance(test, WholeValueTest) and test.relative

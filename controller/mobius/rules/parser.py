@@ -2,13 +2,21 @@
 
 import difflib
 import re
-from dataclasses import replace
 
 from mobius._shared import ranges
 from mobius.errors import Location, MobiusError
-from mobius.rules import header_keywords, payload_keywords, unsupported
-from mobius.rules.draft import Draft, Keyword
-from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, Action, Rule, Skipped
+from mobius.rules import (
+    header_keywords,
+    list_keywords,
+    parsed_keywords,
+    payload_keywords,
+    protocols,
+    state_keywords,
+    unsupported,
+)
+from mobius.rules.draft import Draft, Keyword, Lists
+from mobius.rules.model import ICMP, ICMPV6, SCTP, TCP, UDP, Action, Content, Rule, Skipped
+from mobius.rules.scopes import scopes_of
 from mobius.rules.syntax import (
     U32,
     NotEvaluatedError,
@@ -20,7 +28,7 @@ from mobius.rules.syntax import (
     unquoted,
 )
 from mobius.rules.thresholds import threshold
-from mobius.rules.trigger import ANY_PORT, ANY_PROTOCOL, Addresses, Ranges, Scope
+from mobius.rules.trigger import ANY_PROTOCOL, Ranges
 from mobius.rules.variables import Variables
 
 MAX_OPTIONS = 1000
@@ -36,7 +44,6 @@ _PROTOCOLS: dict[str, Ranges] = {
     "icmpv4": ((ICMP, ICMP),),
     "icmpv6": ((ICMPV6, ICMPV6),),
 }
-_WITH_PORTS = ranges.of_values((TCP, UDP, SCTP))
 _SHAPE = "ACTION PROTOCOL SOURCE PORT -> DESTINATION PORT (OPTIONS)"
 _OPTION = re.compile(r"(?:[^;\\]++|\\.?)++")
 _QUOTE = re.compile(r'(?<!\\)"')
@@ -111,28 +118,43 @@ _WITH_VALUE: dict[str, Keyword] = {
     "detection_filter": _limit(),
     **header_keywords.WITH_VALUE,
     **payload_keywords.WITH_VALUE,
+    **parsed_keywords.WITH_VALUE,
+    **state_keywords.WITH_VALUE,
+    **list_keywords.WITH_VALUE,
 }
 _WITHOUT_VALUE: dict[str, Keyword] = {
     "noalert": lambda draft, value: setattr(draft.rule, "silent", True),
     "alert": lambda draft, value: setattr(draft.rule, "silent", False),
+    "bypass": lambda draft, value: setattr(draft.rule, "bypasses", True),
     "prefilter": _ignore,
     **header_keywords.WITHOUT_VALUE,
     **payload_keywords.WITHOUT_VALUE,
+    **parsed_keywords.WITHOUT_VALUE,
 }
 _KEYWORDS = _WITH_VALUE | _WITHOUT_VALUE | payload_keywords.EITHER
-_TESTS = {*header_keywords.WITH_VALUE, *payload_keywords.WITH_VALUE}
+_TESTS = {
+    name
+    for module in (
+        header_keywords,
+        payload_keywords,
+        parsed_keywords,
+        state_keywords,
+        list_keywords,
+    )
+    for name in module.WITH_VALUE
+}
 _ONCE = ("sid", "rev", "msg", "flow")
-_READ_WHEN_SKIPPED = ("sid", "gid", "rev", "flowbits")
+_READ_WHEN_SKIPPED = ("sid", "gid", "rev", *state_keywords.WITH_VALUE)
 
 
-def parse_rule(text: str, location: Location, variables: Variables) -> Rule | Skipped:
+def parse_rule(text: str, location: Location, variables: Variables, lists: Lists) -> Rule | Skipped:
     """Raises a MobiusError at `location` if the rule is not valid."""
     try:
         header, options = _split(text)
         try:
-            return _evaluated(Draft(Rule(location, text)), header, options, variables)
+            return _evaluated(Draft(Rule(location, text), lists), header, options, variables)
         except NotEvaluatedError as reason:
-            draft = Draft(Rule(location, text))
+            draft = Draft(Rule(location, text), lists)
             _apply(draft, [option for option in options if option[0] in _READ_WHEN_SKIPPED])
             return skip(draft.rule, str(reason))
     except MobiusError as error:
@@ -140,7 +162,7 @@ def parse_rule(text: str, location: Location, variables: Variables) -> Rule | Sk
 
 
 def skip(rule: Rule, reason: str) -> Skipped:
-    return Skipped(rule.gid, rule.sid, rule.rev, rule.location, reason, rule.text, rule.flowbits)
+    return Skipped(rule.gid, rule.sid, rule.rev, rule.location, reason, rule.text, rule.state)
 
 
 def _split(text: str) -> tuple[list[str], list[tuple[str, str]]]:
@@ -198,7 +220,9 @@ def _check_supported(header: list[str], options: list[tuple[str, str]]) -> None:
     reasons = []
     names = [name for name, _ in options]
     protocol = header[1].lower()
-    if protocol in unsupported.APPLICATION_PROTOCOLS:
+    if protocol in protocols.NAMED:
+        pass
+    elif protocol in unsupported.APPLICATION_PROTOCOLS:
         reasons.append(f"application-layer protocol {protocol}")
     elif protocol in unsupported.OTHER_PROTOCOLS:
         reasons.append(f"unsupported protocol {protocol}")
@@ -234,22 +258,29 @@ def _evaluated(
     rule.rejects_source = action != "rejectdst"
     rule.rejects_destination = action in ("rejectdst", "rejectboth")
     rule.silent = action in ("pass", "sdrop")
-    draft.protocols = _PROTOCOLS[protocol]
+    draft.protocols = _PROTOCOLS.get(protocol, ANY_PROTOCOL)
+    rule.app_protocols = protocols.NAMED.get(protocol)
     draft.needs_packet = protocol == "tcp-pkt"
     draft.needs_stream = protocol == "tcp-stream"
     if protocol in ("ipv4", "ip4", "ipv6", "ip6"):
         draft.ip_version = int(protocol[-1])
     _apply(draft, options)
+    draft.check_tested()
+    _settle_protocols(draft)
     if draft.needs_packet and draft.needs_stream:
         raise MobiusError("tcp-stream and only_stream do not mix with keywords that test a packet")
-    rule.scopes = _scopes(draft, header, variables)
+    rule.scopes = scopes_of(draft, header, variables)
 
     rule.on_stream = (
-        bool(rule.tests) and not draft.needs_packet and ranges.contains(draft.protocols, TCP)
+        bool(rule.tests)
+        and not rule.parsed
+        and not draft.needs_packet
+        and ranges.contains(draft.protocols, TCP)
     )
     rule.on_segments = rule.on_stream and draft.has_position and not draft.needs_stream
     rule.addresses_only = not (
         rule.buffers
+        or rule.needs_parser
         or rule.field_tests
         or draft.has_condition
         or (draft.needs_packet and protocol != "tcp-pkt")
@@ -257,37 +288,33 @@ def _evaluated(
     rule.once_per_direction = rule.addresses_only and not any(
         variables.negates_addresses(header[index]) for index in (2, 5)
     )
+    rule.once_per_protocol = draft.tests_protocol and not (
+        rule.buffers or rule.parsed or rule.field_tests or draft.needs_packet
+    )
     return rule
 
 
-def _scopes(draft: Draft, header: list[str], variables: Variables) -> tuple[Scope, ...]:
-    def addresses(text: str) -> Addresses:
-        found = variables.addresses(text)
-        if draft.ip_version is None:
-            return found
-        return Addresses(found.v4, ()) if draft.ip_version == 4 else Addresses((), found.v6)
-
-    ports = variables.ports(header[3]), variables.ports(header[6])
-    protocols = draft.protocols
-    if ports != (ANY_PORT, ANY_PORT):
-        protocols = ranges.intersect(protocols, _WITH_PORTS)
-    scope = Scope(
-        protocols,
-        addresses(header[2]),
-        addresses(header[5]),
-        *ports,
-        draft.payload_lengths,
-        draft.tcp_flags,
-        draft.to_server,
-        draft.established,
-    )
-    if header[4] == "->":
-        return (scope,)
-    reverse = replace(
-        scope,
-        sources=scope.destinations,
-        destinations=scope.sources,
-        source_ports=scope.destination_ports,
-        destination_ports=scope.source_ports,
-    )
-    return (scope,) if reverse == scope else (scope, reverse)
+def _settle_protocols(draft: Draft) -> None:
+    """Narrows the rule to the protocols that have all of its buffers in one direction."""
+    rule = draft.rule
+    if rule.parsed:
+        ways = frozenset.intersection(*(protocols.BUFFERS[p.buffer].ways for p in rule.parsed))
+        fitting = {(name, up) for name, up in ways if draft.to_server in (None, up)}
+        draft.narrow(frozenset(name for name, _ in fitting))
+        if not rule.app_protocols:
+            names = ", ".join(dict.fromkeys(part.buffer for part in rule.parsed))
+            raise MobiusError(f"no message of the rule's protocol and direction has {names}")
+        if len(directions := {up for name, up in fitting if name in rule.app_protocols}) == 1:
+            (draft.to_server,) = directions
+    for part in rule.parsed:
+        if protocols.BUFFERS[part.buffer].is_lower_case and not part.transforms:
+            for test in part.tests:
+                if (
+                    isinstance(test, Content)
+                    and not test.nocase
+                    and test.pattern != test.pattern.lower()
+                ):
+                    raise MobiusError(f"{part.buffer} is in lower case, so its content must be too")
+    if rule.app_protocols is not None:
+        rule.app_protocols, transports = protocols.with_transports(rule.app_protocols)
+        draft.protocols = ranges.intersect(draft.protocols, transports)

@@ -8,8 +8,10 @@ from mobius.errors import MobiusError
 from mobius.rules.draft import Draft, Keyword
 from mobius.rules.model import (
     PAYLOAD,
+    Base64Decode,
     ByteExtract,
     ByteJump,
+    ByteKeyword,
     ByteTest,
     Content,
     IsDataAt,
@@ -18,6 +20,7 @@ from mobius.rules.model import (
     Read,
     Variable,
 )
+from mobius.rules.protocols import PCRE_FLAGS
 from mobius.rules.syntax import (
     U16,
     U32,
@@ -35,7 +38,15 @@ from mobius.rules.syntax import (
 
 MAX_VARIABLES = 32
 _FAR = 2**20
-_HEADER_BUFFERS = ("ipv4.hdr", "ipv6.hdr", "tcp.hdr", "udp.hdr", "icmpv4.hdr", "icmpv6.hdr")
+_HEADER_BUFFERS: tuple[str, ...] = (
+    "ipv4.hdr",
+    "ipv6.hdr",
+    "tcp.hdr",
+    "udp.hdr",
+    "icmpv4.hdr",
+    "icmpv6.hdr",
+)
+_HEADER_BUFFERS += ("ip.src", "ip.dst")
 _BASES = {"dec": 10, "hex": 16, "oct": 8}
 _READ_WORDS = ("relative", "big", "little", "string", "dce", "bitmask", *_BASES)
 _ESCAPE = re.compile(r'\\(.?)|"')
@@ -67,15 +78,15 @@ def _unescape(match: re.Match[str]) -> str:
     return match[1]
 
 
-def _content(draft: Draft, value: str) -> None:
-    negated, value = negation(value)
-    parts = unquoted(value).split("|")
+def pattern_of(quoted: str) -> bytes:
+    parts = unquoted(quoted).split("|")
     if len(parts) % 2 == 0:
         raise MobiusError("a '|' is not closed; a plain one is written |7c|")
     pattern = b""
     for index, part in enumerate(parts):
         if index % 2 == 0:
-            pattern += file_bytes(_ESCAPE.sub(_unescape, part))
+            is_plain = "\\" not in part and '"' not in part
+            pattern += file_bytes(part if is_plain else _ESCAPE.sub(_unescape, part))
             continue
         try:
             pattern += bytes.fromhex(part.replace(" ", "").replace(",", ""))
@@ -83,7 +94,12 @@ def _content(draft: Draft, value: str) -> None:
             raise MobiusError(f"{shown(part)} is not pairs of hex digits") from None
     if not 0 < len(pattern) <= U16:
         raise MobiusError(f"must have 1 to {U16} bytes")
-    draft.content = Content(pattern, negated)
+    return pattern
+
+
+def _content(draft: Draft, value: str) -> None:
+    negated, value = negation(value)
+    draft.content = Content(pattern_of(value), negated)
     draft.modifiers = set()
     draft.add(draft.content)
 
@@ -136,19 +152,25 @@ def _pcre(draft: Draft, value: str) -> None:
         raise MobiusError('expected "/EXPRESSION/FLAGS"')
     if "," in flags or re.search(r"\(\?P<(flow|pkt)_", pattern):
         raise NotEvaluatedError("pcre that captures into variables")
-    if unknown := set(flags) - set("imsxAEGRBOUIPQHDMCKSYVWZ"):
+    if unknown := set(flags) - {*"imsxAEGRBO", *PCRE_FLAGS}:
         raise MobiusError(f"unknown flag {shown(min(unknown))}")
-    if http := set(flags) - set("imsxAEGRBO"):
-        raise NotEvaluatedError(f"application-layer pcre flag {min(http)}")
-    options = "".join(sorted(set(flags) - set("RBO")))
-    try:
-        native.check_pcre(file_bytes(pattern), options)
-    except ValueError as error:
-        raise MobiusError(str(error)) from None
+    buffers = {PCRE_FLAGS[flag] for flag in flags if flag in PCRE_FLAGS}
+    if len(buffers) > 1:
+        raise MobiusError("its flags name two buffers")
+    options = "".join(sorted(set(flags) & set("imsxAEG")))
+    check_pcre(file_bytes(pattern), options)
     bare = _ESCAPE_OR_CLASS.sub("", pattern)
     sees_start = "A" in flags or any(mark in bare for mark in ("^", "\\A", "\\G"))
     sees_end = any(mark in bare for mark in ("$", "\\z", "\\Z"))
-    draft.add(Pcre(file_bytes(pattern), options, negated, "R" in flags, sees_start, sees_end))
+    test = Pcre(file_bytes(pattern), options, negated, "R" in flags, sees_start, sees_end)
+    draft.add(test, min(buffers - {draft.buffer}, default=None))
+
+
+def check_pcre(pattern: bytes, options: str) -> None:
+    try:
+        native.check_pcre(pattern, options)
+    except ValueError as error:
+        raise MobiusError(str(error)) from None
 
 
 def _isdataat(draft: Draft, value: str) -> None:
@@ -156,11 +178,29 @@ def _isdataat(draft: Draft, value: str) -> None:
     position, *rest = arguments(value)
     words = [one_of(word, "relative", "rawbytes") for word in rest]
     test = IsDataAt(_number(draft, position, 0, U16), negated, "relative" in words)
-    last = draft.rule.buffers.get(draft.buffer, [None])[-1]
+    tests = draft.following(test.relative)
+    last = tests[-1] if tests else None
     if test == IsDataAt(1, True, True) and isinstance(last, Content):
         last.at_end = True  # the older way to write endswith
     else:
-        draft.add(test)
+        tests.append(test)
+
+
+def _add_read(draft: Draft, test: ByteKeyword) -> None:
+    draft.following(test.read.relative).append(test)
+
+
+def _base64_decode(draft: Draft, value: str) -> None:
+    words = named_arguments(value, set(), {"bytes", "offset", "relative"}) if value else {}
+    size, offset = (integer(words.get(name, "0"), 0, U16) for name in ("bytes", "offset"))
+    draft.decoding = Base64Decode(size or U16, offset, "relative" in words, [])
+    draft.following(relative=True).append(draft.decoding)
+
+
+def _base64_data(draft: Draft, _: str) -> None:
+    if not draft.decoding:
+        raise MobiusError("needs a base64_decode before it")
+    draft.select("base64_data", draft.decoding.tests)
 
 
 def _split(value: str, names: str, *extra: str) -> tuple[list[str], dict[str, str]]:
@@ -193,7 +233,7 @@ def _byte_test(draft: Draft, value: str) -> None:
     negated, operator = negation(operator)
     operator = one_of(operator or "=", "<", ">", "=", "&", "^", "<=", ">=")
     read = _read(draft, size, offset, words)
-    draft.add(ByteTest(read, operator, _number(draft, operand, 0, U64), negated))
+    _add_read(draft, ByteTest(read, operator, _number(draft, operand, 0, U64), negated))
 
 
 def _byte_jump(draft: Draft, value: str) -> None:
@@ -201,14 +241,15 @@ def _byte_jump(draft: Draft, value: str) -> None:
     (size, offset), words = _split(value, "SIZE,OFFSET", *extra)
     if "from_beginning" in words and "from_end" in words:
         raise MobiusError("from_beginning and from_end do not mix")
-    draft.add(
+    _add_read(
+        draft,
         ByteJump(
             _read(draft, size, offset, words, smallest=0),
             integer(words.get("multiplier", "1"), 0, U16),
             4 if "align" in words else 1,
             "start" if "from_beginning" in words else "end" if "from_end" in words else "here",
             integer(words.get("post_offset", "0"), -_FAR, _FAR),
-        )
+        ),
     )
 
 
@@ -219,7 +260,7 @@ def _byte_extract(draft: Draft, value: str) -> None:
     read = _read(draft, size, offset, words)
     multiplier = integer(words.get("multiplier", "1"), 1, U16)
     align = int(one_of(words["align"], "2", "4")) if "align" in words else 1
-    draft.add(ByteExtract(read, _new_variable(draft, name), "*", multiplier, align))
+    _add_read(draft, ByteExtract(read, _new_variable(draft, name), "*", multiplier, align))
 
 
 def _byte_math(draft: Draft, value: str) -> None:
@@ -235,13 +276,12 @@ def _byte_math(draft: Draft, value: str) -> None:
     operator = one_of(words["oper"], "+", "-", "*", "/", "<<", ">>")
     operand = _number(draft, words["rvalue"], 0, U32)
     slot = _new_variable(draft, words["result"])
-    draft.add(ByteExtract(read, slot, operator, operand, result_mask=mask))
+    _add_read(draft, ByteExtract(read, slot, operator, operand, result_mask=mask))
 
 
-def _select_buffer(name: str, draft: Draft, _: str) -> None:
-    draft.buffer = name
-    draft.content = None
-    draft.needs_packet |= name != PAYLOAD
+def select(name: str, draft: Draft, _: str) -> None:
+    draft.select(name)
+    draft.needs_packet |= name in _HEADER_BUFFERS
 
 
 WITH_VALUE: dict[str, Keyword] = {
@@ -259,7 +299,8 @@ WITHOUT_VALUE: dict[str, Keyword] = {
     "startswith": _startswith,
     "endswith": _endswith,
     "rawbytes": lambda draft, value: None,  # the payload is never normalised
-    "pkt_data": partial(_select_buffer, PAYLOAD),
-    **{name: partial(_select_buffer, name) for name in _HEADER_BUFFERS},
+    "base64_data": _base64_data,
+    "pkt_data": partial(select, PAYLOAD),
+    **{name: partial(select, name) for name in _HEADER_BUFFERS},
 }
-EITHER: dict[str, Keyword] = {"fast_pattern": _fast_pattern}
+EITHER: dict[str, Keyword] = {"fast_pattern": _fast_pattern, "base64_decode": _base64_decode}

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mobius._shared.native import LOOK_BACK
 from mobius.rules.model import (
+    Base64Decode,
     BufferTest,
     ByteExtract,
     ByteJump,
@@ -12,14 +13,17 @@ from mobius.rules.model import (
     IsDataAt,
     Pcre,
     Rule,
+    WholeValueTest,
     is_relative,
 )
 
 _LONGEST_REACH = 2**17
+_MOVING = (Content, Pcre, ByteJump, ByteExtract)  # the cursor
 
 
 class Plan(NamedTuple):
     retries: dict[str, list[bool]]  # by buffer and test: a later occurrence could help
+    parsed_retries: list[list[bool]]
     before_pattern: range  # tests that later bytes satisfy only by bringing the fast pattern again
     anchored: bool  # it counts from the start of its buffer
     excludes: bool  # earlier bytes can keep it from matching
@@ -32,7 +36,8 @@ def plan(rule: Rule) -> Plan:
     before_pattern = _before_pattern(rule)
     anchored = is_anchored(tests)
     return Plan(
-        {name: _retries(tests) for name, tests in rule.buffers.items()},
+        {name: retries_of(tests) for name, tests in rule.buffers.items()},
+        [retries_of(part.tests) for part in rule.parsed],
         before_pattern,
         anchored,
         any(_is_negation(test) and not is_relative(test) for test in tests),
@@ -46,10 +51,10 @@ def _is_negation(test: BufferTest) -> bool:
 
 
 def _moves(test: BufferTest) -> bool:
-    return not (isinstance(test, ByteTest | IsDataAt) or _is_negation(test))
+    return isinstance(test, _MOVING) and not _is_negation(test)
 
 
-def _retries(tests: list[BufferTest]) -> list[bool]:
+def retries_of(tests: list[BufferTest]) -> list[bool]:
     retries = []
     depends = False  # what follows could do better with a later cursor
     for test in reversed(tests):
@@ -78,8 +83,8 @@ def _names_position(test: BufferTest) -> bool:
 
 def looks_ahead(test: BufferTest) -> bool:
     """Whether it reads nothing before the cursor, and does not move that back."""
-    if isinstance(test, Pcre | IsDataAt):
-        return test.relative
+    if isinstance(test, Pcre | IsDataAt | Base64Decode | WholeValueTest):
+        return is_relative(test)
     if isinstance(test, ByteJump) and (test.origin != "here" or test.post_offset < 0):
         return False
     offset = test.skip if isinstance(test, Content) else test.read.offset
@@ -122,6 +127,8 @@ def _stated_length(test: BufferTest) -> int:
     match test:
         case Content():
             numbers = [test.skip, test.span or len(test.pattern)]
+        case Base64Decode():
+            numbers = [test.offset, test.size]
         case IsDataAt():
             numbers = [test.position]
         case ByteTest() | ByteJump() | ByteExtract():

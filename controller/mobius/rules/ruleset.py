@@ -9,6 +9,8 @@ from pathlib import Path
 from mobius.errors import Location, MobiusError
 from mobius.rules import flowbits
 from mobius.rules.classes import classify, read_classes
+from mobius.rules.draft import Lists
+from mobius.rules.events import EventSettings, chosen_events
 from mobius.rules.flowbits import AnyRule
 from mobius.rules.model import Rule, Skipped
 from mobius.rules.parser import parse_rule, skip
@@ -47,6 +49,7 @@ class RuleSet:
     config_warnings: tuple[MobiusError, ...] = ()  # of what was asked for and is not done
     rule_warnings: tuple[MobiusError, ...] = ()  # of flaws in the rule set, for its authors
     traffic: TrafficSettings = field(default_factory=TrafficSettings)
+    events: EventSettings = field(default_factory=EventSettings)
     files: tuple[Path, ...] = ()  # all that were read, with the configuration's
     _in_force: tuple[AnyRule, ...] = field(default=(), repr=False)  # in the files' order
 
@@ -70,6 +73,7 @@ def load_rules(
     thresholds: Path | None = None,
     midstream: bool = False,
     required: bool = False,
+    events: Sequence[str] | None = None,
 ) -> RuleSet:
     """Read rule files, or folders of them. A bad line is listed; a bad file raises MobiusError.
 
@@ -90,8 +94,10 @@ def load_rules(
     given = {name.removeprefix("$"): value for name, value in variables.items()}
     known = _variables(lines, config.variables() if config else {}, given)
     traffic = config.traffic(known) if config else TrafficSettings()
+    logged = config.events() if config and events is None else EventSettings()
+    lists = config.lists() if config else Lists()
 
-    parsed, bad_rules = _parse(lines, known)
+    parsed, bad_rules = _parse(lines, known, lists)
     if config and not (paths or parsed or bad_rules):
         if required:
             raise config.without_rules()
@@ -119,7 +125,8 @@ def load_rules(
         config_warnings=(*unused, *(config.warnings if config else ()), *limits.warnings),
         rule_warnings=(*_flaws(in_force, duplicates), *unknown_classes),
         traffic=traffic,
-        files=tuple(dict.fromkeys(read)),
+        events=logged if events is None else chosen_events(events),
+        files=tuple(dict.fromkeys([*read, *lists.datasets.files])),
         _in_force=tuple(in_force),
     )
 
@@ -139,14 +146,14 @@ def _variables(
 
 
 def _parse(
-    lines: Iterable[tuple[Location, str]], variables: Variables
+    lines: Iterable[tuple[Location, str]], variables: Variables, lists: Lists
 ) -> tuple[list[AnyRule], list[MobiusError]]:
     parsed = []
     errors: list[MobiusError] = []
     for location, text in lines:
         if not _DEFINITION.match(text):
             try:
-                parsed.append(parse_rule(text, location, variables))
+                parsed.append(parse_rule(text, location, variables, lists))
             except MobiusError as error:
                 errors.append(
                     BadRuleError(error.message, location, text)

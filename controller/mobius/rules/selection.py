@@ -6,12 +6,16 @@ from dataclasses import replace
 from itertools import accumulate
 
 from mobius._shared import ranges
+from mobius._shared.native import LONGEST_FAST_PATTERN
 from mobius.pipeline.constants import KEY_BYTES
 from mobius.rules.model import (
     PAYLOAD,
     SCTP,
     TCP,
+    Action,
+    Base64Decode,
     BufferTest,
+    BufferTests,
     ByteExtract,
     ByteJump,
     ByteTest,
@@ -23,6 +27,7 @@ from mobius.rules.model import (
     is_relative,
 )
 from mobius.rules.plan import plan
+from mobius.rules.protocols import BUFFERS
 from mobius.rules.rarity import byte_rarities
 from mobius.rules.syntax import U32
 from mobius.rules.trigger import ANY_PORT, Scope, Trigger
@@ -33,6 +38,9 @@ _AUTHORS_CHOICE = 8  # bits that fast_pattern is worth
 
 def choose_triggers(rule: Rule) -> None:
     """Fill in the rule's fast pattern, triggers and needs_look_back."""
+    if rule.parsed:
+        _choose_for_parsed(rule)
+        return
     rule.fast_pattern = fast = _best_pattern(rule)
     rule.needs_look_back = _needs_look_back(rule)
     if rule.follows_flowbit:
@@ -48,6 +56,30 @@ def choose_triggers(rule: Rule) -> None:
             scope = replace(scope, payload_lengths=lengths)
         triggers.append(Trigger(scope, whole_rule=whole))
     rule.triggers = tuple(triggers)
+
+
+def _choose_for_parsed(rule: Rule) -> None:
+    """The switch cannot search a parsed buffer. It holds every packet that a drop could fall on."""
+    if {Action.DROP, Action.REJECT}.intersection(rule.actions):
+        lengths = ((1, U32),)
+        rule.triggers = tuple(Trigger(replace(s, payload_lengths=lengths)) for s in rule.scopes)
+    contents = [
+        (part, index, test)
+        for part in rule.parsed
+        for index, test in enumerate(part.tests)
+        if isinstance(test, Content) and not test.negated
+    ]
+    if contents:
+        part, index, content = max(contents, key=lambda each: _worth(each[0], each[2]))
+        pattern = content.pattern[-LONGEST_FAST_PATTERN:]
+        if len(content.pattern) > LONGEST_FAST_PATTERN:
+            pattern = _rarest_part(index, content, None)[1].pattern[-LONGEST_FAST_PATTERN:]
+        part.fast_pattern = FastPattern(index, pattern, content.nocase, 0, None)
+
+
+def _worth(part: BufferTests, content: Content) -> tuple[bool, float]:
+    is_common = BUFFERS[part.buffer].is_common
+    return content.preferred, len(set(content.pattern)) / (4 if is_common else 1)
 
 
 def _best_pattern(rule: Rule) -> FastPattern | None:
@@ -84,7 +116,13 @@ def _ends(tests: list[BufferTest]) -> Iterator[int | None]:
     for test in tests:
         base = cursor if is_relative(test) else 0
         match test:
-            case Content(negated=True) | Pcre(negated=True) | ByteTest() | IsDataAt():
+            case (
+                Content(negated=True)
+                | Pcre(negated=True)
+                | ByteTest()
+                | IsDataAt()
+                | Base64Decode()
+            ):
                 pass
             case Content(skip=int(skip), span=int(span)) if base is not None:
                 cursor = max(0, base + skip + span)
@@ -110,7 +148,7 @@ def _end_of_read(test: ByteExtract | ByteJump, base: int | None) -> int | None:
 
 
 def _is_whole(rule: Rule, scope: Scope) -> bool:
-    if rule.field_tests or rule.flowbits:
+    if rule.field_tests or rule.state or rule.needs_parser or rule.bypasses:
         return False
     if rule.thresholds or rule.rate_filters or rule.suppressions:
         return False

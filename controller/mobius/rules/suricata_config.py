@@ -1,20 +1,39 @@
 """What Mobius takes from a suricata.yaml."""
 
 import glob
+import re
 from pathlib import Path
 
 from mobius.errors import MobiusError, printable
+from mobius.rules.datasets import KINDS, Datasets, name_in_log_folder
+from mobius.rules.draft import Lists
+from mobius.rules.events import TYPES, EventSettings
+from mobius.rules.reputation import Reputation
 from mobius.rules.suricata_yaml import Setting, read_settings
-from mobius.rules.traffic import MAX_TUNNEL_PORTS, TrafficSettings
+from mobius.rules.syntax import shown
+from mobius.rules.traffic import BODY_LIMIT, MAX_BODY_LIMIT, MAX_TUNNEL_PORTS, TrafficSettings
 from mobius.rules.trigger import ANY_PORT
 from mobius.rules.unapplied import unapplied_settings
 from mobius.rules.variables import Variables
 
 _SECTIONS = frozenset(
-    """action-order af-packet app-layer classification-file decoder default-log-dir
+    """action-order af-packet app-layer classification-file datasets decoder default-log-dir
     default-rule-path defrag detect flow flow-timeouts host-os-policy logging outputs pcap
-    rule-files stream suricata-version threshold-file vars vlan""".split()  # noqa: SIM905
+    reputation-categories-file rule-files stream suricata-version threshold-file vars
+    vlan""".split()  # noqa: SIM905
 )
+
+
+def _is_on(section: Setting, name: str, usually: bool = True) -> bool:
+    setting = section.get(name)
+    return setting.is_true if setting else usually
+
+
+def _size(setting: Setting) -> int:
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d{1,6})?)\s*(?:([kmg])i?b?|b?)", setting.text.lower())
+    if not found:
+        raise MobiusError(f"{shown(setting.text)} is not a size such as 100kb", setting.location)
+    return int(float(found[1]) * 1024 ** " kmg".index(found[2] or " "))
 
 
 class SuricataConfig:
@@ -73,7 +92,92 @@ class SuricataConfig:
             vxlan_ports=self._tunnel_ports("vxlan", usual.vxlan_ports, variables),
             geneve_ports=self._tunnel_ports("geneve", usual.geneve_ports, variables),
             teredo_ports=self._tunnel_ports("teredo", usual.teredo_ports, variables),
+            body_limits=(self._body_limit("request"), self._body_limit("response")),
         )
+
+    def events(self) -> EventSettings:
+        """Those of all eve-log outputs that are enabled, which go to one file."""
+        outputs = self._root.get("outputs")
+        logs = [
+            log for item in (outputs.items() if outputs else ()) if (log := item.get("eve-log"))
+        ]
+        listed = [each for log in logs if _is_on(log, "enabled") and (each := log.get("types"))]
+        if not listed:
+            return EventSettings()
+        types: dict[str, Setting] = {}
+        for item in (item for each in listed for item in each.items()):
+            name = item.text or next(iter(item.children), "")
+            if _is_on(options := item.get(name) or item, "enabled"):
+                types[name] = options
+        alert = types.get("alert", Setting(self._root.location))
+        size = alert.get("payload-buffer-size")
+        return EventSettings(
+            tuple(name for name in TYPES if name in types),
+            tuple(
+                n for n in ("http", "tls") if n in types and not _is_on(types[n], "extended", False)
+            ),
+            payload=_is_on(alert, "payload", False),
+            printable_payload=_is_on(alert, "payload-printable", False),
+            packet=_is_on(alert, "packet", False),
+            longest_payload=_size(size) if size else EventSettings().longest_payload,
+        )
+
+    def lists(self) -> Lists:
+        folder = self._root.get("default-rule-path")
+        datasets = Datasets([*([Path(folder.text)] if folder else []), self._folder])
+        section = self._root.get("datasets")
+        for name, setting in section.children.items() if section else ():
+            if kind := setting.get("type"):
+                self._declare(datasets, name, kind.text.lower(), setting)
+        return Lists(datasets, self._reputation())
+
+    def _declare(self, datasets: Datasets, name: str, kind: str, setting: Setting) -> None:
+        load, state = setting.get("load"), setting.get("state")
+        path = datasets.find(load.text, self._folder) if load else None
+        try:
+            if kind not in KINDS or (load and not path):
+                raise MobiusError(
+                    f"there is no file {load.text}"
+                    if load and not path
+                    else f"no type is named {kind}"
+                )
+            dataset = datasets.declare(name, kind, path)
+            if saved := state or setting.get("save"):
+                dataset.saved_as, dataset.is_restored = name_in_log_folder(saved.text), bool(state)
+        except MobiusError as error:
+            self._warn(f"datasets.{name}: {error}", setting)
+
+    def _reputation(self) -> Reputation | None:
+        categories = self._root.get("reputation-categories-file")
+        if not categories:
+            return None
+        listed, folder = (
+            self._root.get("reputation-files"),
+            self._root.get("default-reputation-path"),
+        )
+        names = [(categories.text, categories)]
+        for item in listed.items() if listed else ():
+            names.append((str(Path(folder.text if folder else "", item.text)), item))
+        paths = []
+        for name, setting in names:
+            if not (found := self._matches(glob.escape(name))):
+                raise MobiusError(printable(f"there is no file {name}"), setting.location)
+            paths.append(found[0])
+        self.files += paths
+        return Reputation(paths[0], paths[1:])
+
+    def _body_limit(self, message: str) -> int:
+        setting = self._root.get(
+            f"app-layer.protocols.http.libhtp.default-config.{message}-body-limit"
+        )
+        if not setting:
+            return BODY_LIMIT
+        if not 0 < (size := _size(setting)) <= MAX_BODY_LIMIT:
+            self._warn(
+                f"{message}-body-limit: the first {MAX_BODY_LIMIT >> 20} MiB are read", setting
+            )
+            return MAX_BODY_LIMIT
+        return size
 
     def warn_of_the_rest(self, *, midstream: bool) -> None:
         for message, setting in unapplied_settings(self._root, midstream=midstream):

@@ -25,7 +25,6 @@ _USUAL: dict[str, tuple[str, ...]] = {
     "*.bpf-filter": (),
     "*.copy-mode": ("none", "tap"),
     "multi-detect.enabled": _NO,
-    "reputation-files.*": (),
     "outputs.*.xff.enabled": _NO,
     "detect.inspection-recursion-limit": ("3000",),
     "pcre.match-limit": ("3500",),
@@ -50,7 +49,6 @@ _USUAL: dict[str, tuple[str, ...]] = {
     "stream.reassembly.raw": _YES,
     "app-layer.protocols.tls.encryption-handling": ("default", "track-only"),
     f"{_HTTP}.default-config.personality": ("ids",),
-    f"{_HTTP}.default-config.*-body-limit": ("100kb", "100kib"),
     f"{_HTTP}.default-config.double-decode-*": _NO,
     f"{_HTTP}.default-config.swf-decompression.enabled": _NO,
     f"{_HTTP}.server-config.*": (),
@@ -61,7 +59,6 @@ _USUAL: dict[str, tuple[str, ...]] = {
 }
 _NAMED_AS_A_WHOLE = (
     "action-order",
-    "reputation-files",
     "defrag.host-config",
     "host-os-policy",
     "flow-timeouts",

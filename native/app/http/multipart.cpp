@@ -18,7 +18,8 @@ void Multipart::add(Bytes bytes) {
 size_t Multipart::read_part(std::string_view text) {
   const size_t found = text.find(delimiter_);
   // What may be the start of a delimiter waits, with the CR before it.
-  const size_t end = found != text.npos ? found : text.size() - std::min(text.size(), delimiter_.size());
+  const size_t end =
+      found != text.npos ? found : text.size() - std::min(text.size(), delimiter_.size());
   std::string_view content = text.substr(0, end);
   if (found != text.npos && content.ends_with('\r')) content.remove_suffix(1);
   if (is_file_) files_.back().append(as_bytes(content), session_);

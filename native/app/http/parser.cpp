@@ -71,7 +71,8 @@ size_t HttpParser::read_line(Direction direction, std::string_view text, int64_t
   if (std::exchange(side.is_line_cut, false)) {
     side.line += "\r\n";
     using enum Anomaly;
-    if (side.exchange) side.exchange->flag(direction ? kResponseFieldTooLong : kRequestFieldTooLong);
+    if (side.exchange)
+      side.exchange->flag(direction ? kResponseFieldTooLong : kRequestFieldTooLong);
   }
   on_line(direction, std::exchange(side.line, {}));
   return piece.size();
@@ -91,7 +92,8 @@ size_t HttpParser::read_bytes(Direction direction, Bytes bytes) {
       bytes = bytes.first(std::min<uint64_t>(bytes.size(), side.left));
       add_to_body(direction, bytes);
       if ((side.left -= bytes.size())) break;
-      side.state == State::kChunk ? void(side.state = State::kChunkEnd) : end_message(direction, true);
+      side.state == State::kChunk ? void(side.state = State::kChunkEnd)
+                                  : end_message(direction, true);
       break;
     case State::kUntilClose:
       add_to_body(direction, bytes);
@@ -208,8 +210,9 @@ void HttpParser::on_field_line(Direction direction, std::string_view line) {
     side.has_trailers = side.state == State::kTrailers;
     return;
   }
+  if (side.state == State::kFields || side.has_trailers)
+    head.add_blank_line(line.substr(line.size() - std::min<size_t>(line.size(), 2)));
   if (side.state == State::kTrailers) return end_message(direction, true);
-  head.add_blank_line(line.substr(line.size() - std::min<size_t>(line.size(), 2)));
   if (direction == kToClient) return end_response_head();
   awaits_tunnel_ = side.exchange->method() == "CONNECT";
   begin_body(direction);
@@ -259,7 +262,8 @@ void HttpParser::begin_body(Direction direction) {
   const Head& head = exchange.heads[direction];
   exchange.advance(direction, kHeadRead);
   if (const auto codings = head.find("transfer-encoding")) {
-    if (find_word(*codings, "chunked") != codings->npos) return void(side.state = State::kChunkSize);
+    if (find_word(*codings, "chunked") != codings->npos)
+      return void(side.state = State::kChunkSize);
     if (direction == kToServer) exchange.flag(Anomaly::kInvalidTransferEncodingValueInRequest);
   }
   if (const auto stated = head.find("content-length")) {
@@ -349,14 +353,17 @@ void HttpParser::skip(Direction direction, uint64_t length) {
 
 void HttpParser::close(Direction direction, bool is_orderly) {
   Side& side = sides_[direction];
-  if (!side.line.empty() && side.state < State::kSized) on_line(direction, std::exchange(side.line, {}));
+  if (!side.line.empty() && side.state < State::kSized)
+    on_line(direction, std::exchange(side.line, {}));
   if (side.state >= State::kOpaque) return;
-  end_message(direction, side.state == State::kUnframed || (is_orderly && side.state == State::kUntilClose));
+  end_message(direction,
+              side.state == State::kUnframed || (is_orderly && side.state == State::kUntilClose));
 }
 
 size_t HttpParser::memory() const {
   size_t memory = sizeof *this + unanswered_.capacity() * sizeof unanswered_[0];
-  for (const Side& side : sides_) memory += side.line.capacity() + (side.body ? side.body->memory() : 0);
+  for (const Side& side : sides_)
+    memory += side.line.capacity() + (side.body ? side.body->memory() : 0);
   return memory;
 }
 

@@ -21,7 +21,8 @@ class HttpParser final : public Parser {
     kChunkSize,
     kChunkEnd,
     kTrailers,
-    kUnframed,  // a request that may have a body although it states none: all until the next request
+    kUnframed,  // a request that may have a body although it states none: all until the next
+                // request
     kSeeking,   // for the start of a message, after a gap or something that is not HTTP
     // In these, bytes do not come in lines.
     kSized,

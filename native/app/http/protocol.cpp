@@ -82,7 +82,8 @@ void start(const Exchange& exchange, Direction direction, Values& values) {
   if (head.line().empty()) return;
   std::string& text = values.make().append(head.line()).append("\r\n");
   append_fields(head, {}, text);
-  values.add(text += "\r\n");
+  if (text.size() > head.line().size() + 2) text += "\r\n";
+  values.add(text);
 }
 
 void field_names(const Exchange& exchange, Direction direction, Values& values) {
@@ -146,17 +147,15 @@ std::vector<Buffer> buffers() {
 
 const Protocol& http_protocol() {
   const auto& anomalies = names_of(http::Anomaly{});
-  static const Protocol protocol{
-      .name = "http",
-      .on_tcp = true,
-      .recognise = http::recognise,
-      .make_parser = [](Session& session) -> std::unique_ptr<Parser> {
-        return std::make_unique<http::HttpParser>(session);
-      },
-      .buffers = with_file_buffers(http::kEither, http::buffers()),
-      .events = {anomalies.begin(), anomalies.end()},
-      .has_records = true,
-      .settled_stage = http::kHeadRead};
+  static const Protocol protocol{.name = "http",
+                                 .on_tcp = true,
+                                 .recognise = http::recognise,
+                                 .make_parser = parser_of<http::HttpParser>,
+                                 .buffers = with_file_buffers(http::kEither, http::buffers()),
+                                 .events = {anomalies.begin(), anomalies.end()},
+                                 .has_records = true,
+                                 .numbers_records = true,
+                                 .settled_stage = http::kHeadRead};
   return protocol;
 }
 

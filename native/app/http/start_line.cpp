@@ -7,11 +7,11 @@ namespace {
 
 // With one of these, a line need not name its protocol.
 constexpr std::string_view kMethods[] = {
-    "GET",      "POST",        "HEAD",       "PUT",   "OPTIONS",         "CONNECT",
-    "DELETE",   "PATCH",       "TRACE",      "COPY",  "PROPFIND",        "PROPPATCH",
-    "MKCOL",    "MOVE",        "UNLOCK",     "LOCK",  "UNCHECKOUT",      "CHECKOUT",
-    "CHECKIN",  "UPDATE",      "REPORT",     "LABEL", "VERSION-CONTROL", "BASELINE-CONTROL",
-    "MERGE",    "MKWORKSPACE", "MKACTIVITY"};
+    "GET",     "POST",        "HEAD",      "PUT",   "OPTIONS",         "CONNECT",
+    "DELETE",  "PATCH",       "TRACE",     "COPY",  "PROPFIND",        "PROPPATCH",
+    "MKCOL",   "MOVE",        "UNLOCK",    "LOCK",  "UNCHECKOUT",      "CHECKOUT",
+    "CHECKIN", "UPDATE",      "REPORT",    "LABEL", "VERSION-CONTROL", "BASELINE-CONTROL",
+    "MERGE",   "MKWORKSPACE", "MKACTIVITY"};
 constexpr size_t kLongestMethod = 32;
 
 bool is_method_letter(char letter) {
@@ -63,7 +63,8 @@ size_t find_start_line(std::string_view line, Direction direction) {
   if (direction == kToClient) {
     const size_t at = line.rfind("HTTP/1.");
     const std::string_view rest = line.substr(std::min(at, line.size()));
-    const bool fits = rest.size() >= 12 && rest[8] == ' ' && std::ranges::all_of(rest.substr(9, 3), is_digit);
+    const bool fits =
+        rest.size() >= 12 && rest[8] == ' ' && std::ranges::all_of(rest.substr(9, 3), is_digit);
     return fits ? at : line.npos;
   }
   if (!ends_in_protocol(line)) return line.npos;

@@ -48,7 +48,8 @@ void Exchange::write_record(Json& json, size_t, bool is_extended) const {
   json.add_unless_empty("url", request.word(1));
   add_field(json, "http_user_agent", request, "user-agent");
   add_field(json, "xff", request, "x-forwarded-for");
-  if (auto type = response.find("content-type")) json.add("http_content_type", take_until(*type, ';'));
+  if (auto type = response.find("content-type"))
+    json.add("http_content_type", take_until(*type, ';'));
   if (const auto range = response.find("content-range"))
     json.add_object("content_range", [&] { add_content_range(json, std::string(*range)); });
   if (!is_extended) return;

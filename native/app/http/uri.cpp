@@ -1,6 +1,5 @@
 #include "app/http/uri.hpp"
 
-
 #include <charconv>
 
 #include "common/encodings.hpp"
@@ -14,9 +13,9 @@ char best_fit(unsigned letter) {
   if (letter < 0x100) return letter;
   if (letter >= 0xFF01 && letter <= 0xFF5E) return letter - 0xFF01 + '!';
   constexpr std::pair<unsigned, char> kLookAlikes[] = {
-      {0x2010, '-'},  {0x2011, '-'}, {0x2212, '-'}, {0x2044, '/'}, {0x2215, '/'},
-      {0x2216, '\\'}, {0x2217, '*'}, {0x2223, '|'}, {0x2236, ':'}, {0x223C, '~'},
-      {0x2329, '<'},  {0x232A, '>'}, {0x3008, '<'}, {0x3009, '>'}, {0x3000, ' '},
+      {0x2010, '-'},  {0x2011, '-'},  {0x2212, '-'}, {0x2044, '/'},  {0x2215, '/'},
+      {0x2216, '\\'}, {0x2217, '*'},  {0x2223, '|'}, {0x2236, ':'},  {0x223C, '~'},
+      {0x2329, '<'},  {0x232A, '>'},  {0x3008, '<'}, {0x3009, '>'},  {0x3000, ' '},
       {0x02B9, '\''}, {0x02BC, '\''}, {0x02BA, '"'}, {0x2032, '\''}, {0x037E, ';'}};
   for (const auto& [wide, narrow] : kLookAlikes) {
     if (wide == letter) return narrow;
@@ -78,6 +77,7 @@ void append_without_dots(std::string_view path, std::string& normal) {
   while (!path.empty()) {
     const std::string_view segment = path.substr(0, path.find('/', 1));
     path.remove_prefix(segment.size());
+    if (path == "/" && (segment == "/." || segment == "/..")) path = {};
     if (segment == "/..") {
       const size_t slash = normal.rfind('/');
       normal.resize(slash == normal.npos ? start : std::max(start, slash));
@@ -139,7 +139,7 @@ void append_normal_path(std::string_view path, std::string& normal) {
 void append_normal_uri(const Target& target, std::string& normal) {
   append_normal_path(target.path, normal);
   if (target.query) append_percent_decoded(*target.query, false, normal += '?');
-  if (target.fragment) append_percent_decoded(*target.fragment, true, normal += '#');
+  if (target.fragment) append_percent_decoded(*target.fragment, false, normal += '#');
 }
 
 }  // namespace mobius::app::http

@@ -20,6 +20,8 @@ _WIDEST = Scope()
 class _Rule(NamedTuple):
     actions: tuple[str, ...]
     triggers: tuple[Trigger, ...]
+    parsed: Sequence[object]
+    bypasses: bool
 
 
 def fit_signatures(
@@ -32,7 +34,10 @@ def fit_signatures(
 
     def without(count: int) -> Signatures:
         left_out = set(longest_first[:count])
-        wider = [_Rule(r.actions, tuple(_widened(t, left_out) for t in r.triggers)) for r in rules]
+        wider = [
+            _Rule(r.actions, tuple(_widened(t, left_out) for t in r.triggers), r.parsed, r.bypasses)
+            for r in rules
+        ]
         signatures = compile_signatures(wider, inline, profile, lane_room)
         for index, rule in enumerate(rules):
             if rule.triggers != wider[index].triggers:

@@ -1,0 +1,16 @@
+// Which events are logged, and how much they say.
+#pragma once
+
+#include <bitset>
+
+namespace mobius {
+
+struct EventSettings {
+  std::bitset<32> records, extended;  // by app::ProtocolId
+  bool alerts = true, flows = false;
+  // In alerts.
+  bool payload = false, printable_payload = false, packet = false;
+  size_t longest_payload = 4096;
+};
+
+}  // namespace mobius
