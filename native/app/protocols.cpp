@@ -5,10 +5,23 @@
 
 namespace mobius::app {
 
+const Protocol& dcerpc_protocol();
+const Protocol& dns_protocol();
+const Protocol& ftp_protocol();
+const Protocol& ftp_data_protocol();
 const Protocol& http_protocol();
+const Protocol& quic_protocol();
+const Protocol& rdp_protocol();
+const Protocol& smb_protocol();
+const Protocol& smtp_protocol();
+const Protocol& ssh_protocol();
+const Protocol& tls_protocol();
 
 std::span<const Protocol* const> protocols() {
-  static const Protocol* const all[] = {&http_protocol()};
+  static const Protocol* const all[] = {&http_protocol(),   &tls_protocol(), &ssh_protocol(),
+                                        &smtp_protocol(),   &ftp_protocol(), &ftp_data_protocol(),
+                                        &smb_protocol(),    &rdp_protocol(), &dns_protocol(),
+                                        &dcerpc_protocol(), &quic_protocol()};
   return all;
 }
 

@@ -1,0 +1,18 @@
+// An FTP data connection, which carries one file.
+#pragma once
+
+#include "app/announcements.hpp"
+
+namespace mobius::app::ftp {
+
+// As the buffer ftpdata.command numbers them.
+enum class Command : uint8_t { kStore = 1, kRetrieve };
+
+struct Request {
+  Command command;
+  std::string file_name;
+};
+
+Announcement announcement_of(const Request& request);
+
+}  // namespace mobius::app::ftp
