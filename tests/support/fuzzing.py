@@ -21,9 +21,17 @@ def long_run(test):
 
 
 def replay(folder, sources, seeds, options=()):
-    """Run each seed once. `sources` are relative to the repository; `options` go to g++."""
+    """Run each seed once."""
+    run_seeds(build_replayer(folder, sources, options), folder, seeds)
+
+
+def build_replayer(folder, sources, options=()):
+    """`sources` are relative to the repository; `options` go to g++."""
+    return _build(folder, "g++", [*sources, "fuzz/replay.cpp"], options)
+
+
+def run_seeds(fuzzer, folder, seeds):
     names = _write(folder / "seeds", seeds)
-    fuzzer = _build(folder, "g++", [*sources, "fuzz/replay.cpp"], options)
     done = subprocess.run([fuzzer, *names], cwd=folder / "seeds", capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[-1:]) == (0, names[-1:]), done.stderr
 

@@ -127,7 +127,7 @@ class PacketParser final : public Parser {
         is_tried_as_first = true;
       }
       if (const auto frames = connection.decrypt(packet, direction))
-        return read_frames(connection, direction, packet, *frames);
+        return read_frames(connection, direction, packet, as_bytes(*frames));
     }
     if (direction == kToServer && !is_tried_as_first && begin_connection(packet)) return;
     if (has_hello(direction)) return;
@@ -140,7 +140,7 @@ class PacketParser final : public Parser {
     const auto frames = connection.decrypt(packet, kToServer);
     if (!frames) return false;
     CryptoStream& stream = connection.ends[kToServer].stream;
-    stream.add_frames(*frames, session_);
+    stream.add_frames(as_bytes(*frames), session_);
     // A late acknowledgment has no hello in it.
     if (!stream.size() && has_hello(kToServer)) return true;
     if (connections_.size() == kMostConnections) {
@@ -153,11 +153,11 @@ class PacketParser final : public Parser {
   }
 
   void read_frames(Connection& connection, Direction direction, const LongPacket& packet,
-                   std::string_view frames) {
+                   Bytes frames) {
     Connection::End& end = connection.ends[direction];
     if (end.has_hello) return;
     OpeningPacket& transaction = log(direction, packet);
-    end.stream.add_frames(as_bytes(frames), session_);
+    end.stream.add_frames(frames, session_);
     const std::optional<Bytes> message = end.stream.message();
     if (!message) return;
     const Bytes body = message->subspan(tls::kMessageHeaderSize);
