@@ -102,7 +102,10 @@ ENCRYPTION = {
     "TLS 1.3": (_TLS_13, "0011"),
     "early data": ([(UP, _EARLY + tls.CHANGE + tls.CIPHERTEXT), *_TLS_13[1:]], "0011"),
     "retry": ([_TLS_13[0], (DOWN, _RETRY), *_CIPHERTEXT, *_TLS_13], "00000011"),
-    "no hello from the server": ([_TLS_12[0], (UP, tls.FINISH), (DOWN, tls.FINISH), *_CIPHERTEXT], "00000"),
+    "no hello from the server": (
+        [_TLS_12[0], (UP, tls.FINISH), (DOWN, tls.FINISH), *_CIPHERTEXT],
+        "00000",
+    ),
     "no change of cipher": (_TLS_12[:2] + _CIPHERTEXT, "0000"),
     "a lost change of cipher": ([*_TLS_12[:3], (DOWN, Lost(51)), *_CIPHERTEXT], "000001"),
     "a gap in ciphertext": ([*_TLS_13, (UP, Lost(9999)), (UP, b"\xee" * 99)], "001111"),
@@ -121,6 +124,8 @@ ENCRYPTION = {
 @pytest.mark.parametrize("name", ENCRYPTION)
 def test_a_flow_is_encrypted_once_both_ends_have_finished(fuzzer, tmp_path, name):
     dialogue, states = ENCRYPTION[name]
-    (tmp_path / "seed").write_bytes(seed(DATAGRAMS if "QUIC" in name else 0, 443, steps_of(dialogue)))
+    (tmp_path / "seed").write_bytes(
+        seed(DATAGRAMS if "QUIC" in name else 0, 443, steps_of(dialogue))
+    )
     trace = subprocess.check_output([fuzzer, "seed"], cwd=tmp_path, env={"TRACE_ENCRYPTION": "1"})
     assert trace.decode().split() == ["seed", states]

@@ -14,7 +14,9 @@ MAIL = mail.multipart(
     mail.part(b"the text"),
     mail.attachment(b"first marker " * 9),
     mail.multipart(
-        mail.attachment(b"second=20mar=\r\nker\r\n.", b"filename*0*=''b%2E; filename*1=txt", b"quoted-printable"),
+        mail.attachment(
+            b"second=20mar=\r\nker\r\n.", b"filename*0*=''b%2E; filename*1=txt", b"quoted-printable"
+        ),
         mail.attachment(b"third marker\r\n", encoding=b"7bit"),
         boundary=b"inner",
     ),
@@ -32,7 +34,10 @@ DATA_PORT = 1025  # 4,1
 
 
 def _chunked(body):
-    return b"Transfer-Encoding: chunked\r\n\r\n%x;a\r\n%s\r\n0\r\nLast: 1\r\n\r\n" % (len(body), body)
+    return b"Transfer-Encoding: chunked\r\n\r\n%x;a\r\n%s\r\n0\r\nLast: 1\r\n\r\n" % (
+        len(body),
+        body,
+    )
 
 
 def _sized(body):
@@ -44,7 +49,10 @@ _FORM = b"Content-Type: multipart/form-data; boundary=cut\r\n" + _sized(
 )
 _OK = b"HTTP/1.1 200 OK\r\n"
 _WEB = [
-    (UP, b"GET /a/../%62?c HTTP/1.1\r\nHost: Example.com:80\r\nCookie: a\r\n\r\nHEAD / HTTP/1.1\r\n\r\n"),
+    (
+        UP,
+        b"GET /a/../%62?c HTTP/1.1\r\nHost: Example.com:80\r\nCookie: a\r\n\r\nHEAD / HTTP/1.1\r\n\r\n",
+    ),
     (DOWN, _OK + b"Content-Encoding: gzip\r\n" + _chunked(gzip.compress(b"marker" * 9, mtime=0))),
     (DOWN, _OK + b"Content-Length: 5\r\n\r\n"),
     (UP, b"POST http://u:p@example.com/ HTTP/1.1\r\nExpect: 100-continue\r\n" + _FORM),
@@ -54,7 +62,9 @@ _WEB = [
     (DOWN, _OK + b"Content-Encoding: br\r\n\r\n\x8b\x02\x80marker\x03"),
 ]
 _TUNNEL = [(UP, b"CONNECT example.com:443 HTTP/1.1\r\n\r\n"), (DOWN, _OK + b"\r\n")]
-_WIDE_NAME = tls.distinguished(tls.attribute(b"\x2a\x03", b"\0a", 30) + tls.attribute(tls.COUNTRY, b"b", 4))
+_WIDE_NAME = tls.distinguished(
+    tls.attribute(b"\x2a\x03", b"\0a", 30) + tls.attribute(tls.COUNTRY, b"b", 4)
+)
 
 # By protocol: the server's port, and the dialogue.
 OVER_TCP = {
@@ -75,8 +85,18 @@ OVER_TCP = {
         (2525, STARTTLS + tls.handshake_12()),
     ],
     "ftp": [
-        (21, [*FTP_LOGIN, (UP, b"PASV\r\n"), (DOWN, b"227 (10,0,0,2,4,1)\r\n"), (UP, b"RETR a\r\n")]),
-        (2121, [*FTP_LOGIN, (UP, b"EPRT |1|10.0.0.1|9|\r\nEPSV\r\nSTOR a\r\n"), (DOWN, b"229 (|||1025|)\r\n")]),
+        (
+            21,
+            [*FTP_LOGIN, (UP, b"PASV\r\n"), (DOWN, b"227 (10,0,0,2,4,1)\r\n"), (UP, b"RETR a\r\n")],
+        ),
+        (
+            2121,
+            [
+                *FTP_LOGIN,
+                (UP, b"EPRT |1|10.0.0.1|9|\r\nEPSV\r\nSTOR a\r\n"),
+                (DOWN, b"229 (|||1025|)\r\n"),
+            ],
+        ),
         (21, AUTH_TLS + tls.handshake_13()),
     ],
     "smb": [(445, SMB_NEGOTIATION), (135, DCERPC_BIND)],

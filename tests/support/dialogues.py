@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from support.policies import udp
-from support.rules import Session
+from support.rules import Session, rule, scan
 
 UP, DOWN = 0, 1
 
@@ -40,3 +40,57 @@ def over_tcp(dialogue, port, client_port=40000, cut=None):
 def over_udp(dialogue, port, client_port=40000):
     both = ends(port, client_port)
     return [udp(data, both[side], both[1 - side]) for side, data in dialogue]
+
+
+def exactly(buffer, value):
+    """The options that match if a buffer holds just this."""
+    value = value.encode() if isinstance(value, str) else value
+    return f'{buffer}; content:"|{value.hex(" ")}|"; bsize:{len(value)};'
+
+
+class Seen:
+    """A scan of frames. Each rule is its protocol, a space and its options."""
+
+    def __init__(self, frames, *rules, midstream=False):
+        parts = (each.split(" ", 1) for each in rules or ['ip content:"never sent";'])
+        lines = [
+            rule(options, f"alert {protocol} any any -> any any", sid)
+            for sid, (protocol, options) in enumerate(parts, 1)
+        ]
+        outcome = scan(lines, frames, midstream=midstream)
+        assert outcome.stats["rules"] == len(lines)
+        self.rules, self.events = rules, outcome.log
+        self.lost = {reason: amount["bytes"] for reason, amount in outcome.lost.items()}
+
+    def of_type(self, kind):
+        return [event for event in self.events if event["event_type"] == kind]
+
+    def records(self, protocol):
+        return [event[protocol] for event in self.of_type(protocol)]
+
+    @property
+    def protocols(self):
+        """Of the flows, by their clients' ports."""
+        flows = sorted(self.of_type("flow"), key=lambda flow: flow["src_port"])
+        return [flow.get("app_proto") for flow in flows]
+
+    @property
+    def matches(self):
+        """For each rule, who sent what its alerts matched."""
+        senders = {each: [] for each in self.rules}
+        for event in self.of_type("alert"):
+            side = DOWN if event["src_ip"] == "10.0.0.2" else UP
+            senders[self.rules[event["alert"]["signature_id"] - 1]].append(side)
+        return {each: sorted(sides) for each, sides in senders.items()}
+
+
+def assert_matches(frames, expected, **options):
+    seen = Seen(frames, *expected, **options)
+    assert seen.matches == expected
+    return seen
+
+
+def each_over(transport, port, dialogues):
+    """One flow for each dialogue."""
+    numbered = enumerate(dialogues, 40000)
+    return [frame for own, dialogue in numbered for frame in transport(dialogue, port, own)]

@@ -4,7 +4,20 @@ import struct
 
 from support.dialogues import DOWN, UP, counted
 
-A, NS, CNAME, SOA, NULL, PTR, MX, TXT, AAAA, SRV, OPT, SSHFP = 1, 2, 5, 6, 10, 12, 15, 16, 28, 33, 41, 44
+A, NS, CNAME, SOA, NULL, PTR, MX, TXT, AAAA, SRV, OPT, SSHFP = (
+    1,
+    2,
+    5,
+    6,
+    10,
+    12,
+    15,
+    16,
+    28,
+    33,
+    41,
+    44,
+)
 ASKED = b"\xc0\x0c"  # points to the first question's name
 
 

@@ -4,7 +4,11 @@ import base64
 
 from support.dialogues import DOWN, UP
 
-GREETING = [(DOWN, b"220 mail.example.com\r\n"), (UP, b"EHLO client\r\n"), (DOWN, b"250-a\r\n250 b\r\n")]
+GREETING = [
+    (DOWN, b"220 mail.example.com\r\n"),
+    (UP, b"EHLO client\r\n"),
+    (DOWN, b"250-a\r\n250 b\r\n"),
+]
 ENVELOPE = [
     (UP, b"MAIL FROM:<from@example.com> SIZE=9\r\nRCPT TO:<to@example.com>\r\n"),
     (DOWN, b"250 ok\r\n250 ok\r\n"),

@@ -12,7 +12,9 @@ def packet(payload):
 
 def key_exchange_init(mark):
     """Each list names its place, its direction if it has one, and `mark`."""
-    kinds = ["kex", "key"] + [k + d for k in ("enc", "mac", "zip", "lang") for d in ("-up", "-down")]
+    kinds = ["kex", "key"] + [
+        k + d for k in ("enc", "mac", "zip", "lang") for d in ("-up", "-down")
+    ]
     lists = (counted(4, f"{kind},{mark}".encode()) for kind in kinds)
     return packet(b"\x14" + bytes(16) + b"".join(lists) + bytes(5))
 

@@ -38,7 +38,7 @@ def named(common_name):
 def certificate(subject=None, issuer=None, serial=b"\0\x9a\x01", dates=None):
     """Its key and signature are made up."""
     algorithm = der(0x30, der(6, b"\x2b\x65\x70"))
-    dates = dates or (b"700101000000Z", b"20510203040506Z")
+    dates = dates or (b"691231000000Z", b"20510203040506Z")
     signed = der(
         0x30,
         der(0xA0, der(2, b"\2")),
