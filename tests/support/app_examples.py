@@ -49,10 +49,8 @@ _FORM = b"Content-Type: multipart/form-data; boundary=cut\r\n" + _sized(
 )
 _OK = b"HTTP/1.1 200 OK\r\n"
 _WEB = [
-    (
-        UP,
-        b"GET /a/../%62?c HTTP/1.1\r\nHost: Example.com:80\r\nCookie: a\r\n\r\nHEAD / HTTP/1.1\r\n\r\n",
-    ),
+    (UP, b"GET /a/../%62?c HTTP/1.1\r\nHost: Example.com:80\r\nCookie: a\r\n\r\n"),
+    (UP, b"HEAD / HTTP/1.1\r\n\r\n"),
     (DOWN, _OK + b"Content-Encoding: gzip\r\n" + _chunked(gzip.compress(b"marker" * 9, mtime=0))),
     (DOWN, _OK + b"Content-Length: 5\r\n\r\n"),
     (UP, b"POST http://u:p@example.com/ HTTP/1.1\r\nExpect: 100-continue\r\n" + _FORM),

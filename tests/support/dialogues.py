@@ -86,7 +86,8 @@ class Seen:
 
 def assert_matches(frames, expected, **options):
     seen = Seen(frames, *expected, **options)
-    assert seen.matches == expected
+    unexpected = {each: found for each, found in seen.matches.items() if found != expected[each]}
+    assert not unexpected, unexpected
     return seen
 
 

@@ -40,7 +40,8 @@ def explore(folder, sources, seeds, options=(), longest=4096):
     """Let libFuzzer mutate the seeds for FUZZ_SECONDS. What it finds is left in `folder`."""
     _write(folder / "seeds", seeds)
     compiler = os.environ.get("CLANG", "clang++")
-    fuzzer = _build(folder, compiler, sources, ["-O1", "-g1", "-fsanitize=fuzzer", *options])
+    own = ["-O1", "-g1", "-fsanitize=fuzzer", "-fsanitize-ignorelist=fuzz/ignored.txt"]
+    fuzzer = _build(folder, compiler, sources, [*own, *options])
     limits = [f"-max_total_time={SECONDS}", "-timeout=60", f"-max_len={longest}"]
     assert subprocess.run([fuzzer, *limits, "seeds"], cwd=folder).returncode == 0
 

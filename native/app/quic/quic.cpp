@@ -1,6 +1,4 @@
 // QUIC: follows each connection of a flow through its Initial packets, up to the two hellos.
-#include <ranges>
-
 #include "app/quic/crypto_stream.hpp"
 #include "app/quic/opening_packet.hpp"
 #include "app/quic/packet.hpp"
@@ -120,7 +118,8 @@ class PacketParser final : public Parser {
 
   void read_initial(Direction direction, const LongPacket& packet) {
     bool is_tried_as_first = false;
-    for (Connection& connection : std::views::reverse(connections_)) {
+    for (size_t count = connections_.size(); count; --count) {
+      Connection& connection = connections_[count - 1];
       // Once it is established, its first ID can only start another connection.
       if (direction == kToServer && connection.began_with(packet.destination_id)) {
         if (connection.is_established()) continue;
