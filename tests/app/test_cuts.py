@@ -29,7 +29,10 @@ MEAN_SIZES = (1, 2, 3, 5, 9, 20, 50, 200)
 
 
 def summary(events, port):
-    """Without what tells of packets."""
+    """Without what tells of packets, or of how much of a body had come when an alert fired."""
+    for event in events:
+        if event["event_type"] == "alert":
+            event.get("http", {}).pop("length", None)
     kept = ("event_type", "src_ip", "app_proto", "tx_id", "alert", "http", "dns", "tls", "ssh")
     own = (each for each in events if port in (each.get("src_port"), each.get("dest_port")))
     return sorted(json.dumps({key: each.get(key) for key in kept}) for each in own)

@@ -32,4 +32,4 @@ def test_each_opening_is_taken_for_what_it_is():
 
 def test_a_rule_reads_the_raw_bytes_of_its_protocol_alone():
     frames = over_tcp(SMB_NEGOTIATION, 445) + over_tcp([(UP, b"not SMB")], 445, 40001)
-    assert_matches(frames, {'smb content:"SMB";': [UP, DOWN], 'dcerpc content:"SMB";': []})
+    assert_matches(frames, {'smb content:"SMB";': [UP, DOWN], 'ftp content:"SMB";': []})

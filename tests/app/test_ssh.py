@@ -80,7 +80,7 @@ def test_bad_lines_and_packets_are_flagged_and_counted():
         [(UP, b"SSH-2.0-a\n" + b"\xee" * 50)],
     ]
     events = {
-        f"ssh app-layer-event:ssh.{name};": [UP] for name in ("long_banner", "invalid_banner")
+        f"ssh app-layer-event:ssh.{name};": [UP, DOWN] for name in ("long_banner", "invalid_banner")
     }
     seen = assert_matches(each_over(over_tcp, 22, dialogues), events)
     assert seen.lost == {"parser_limit": len(long_line) - 255, "unparsed": 50}

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from support.policies import udp
-from support.rules import Session, rule, scan
+from support.rules import Session, load, rule, scan
 
 UP, DOWN = 0, 1
 
@@ -57,16 +57,12 @@ class Seen:
             rule(options, f"alert {protocol} any any -> any any", sid)
             for sid, (protocol, options) in enumerate(parts, 1)
         ]
-        outcome = scan(lines, frames, midstream=midstream)
-        assert outcome.stats["rules"] == len(lines)
-        self.rules, self.events = rules, outcome.log
+        loaded = load(*lines)
+        assert len(loaded.rules) == len(lines)
+        outcome = scan(loaded, frames, midstream=midstream)
+        self.rules, self.events = rules, outcome.logged
+        self.of_type, self.records = outcome.of_type, outcome.records
         self.lost = {reason: amount["bytes"] for reason, amount in outcome.lost.items()}
-
-    def of_type(self, kind):
-        return [event for event in self.events if event["event_type"] == kind]
-
-    def records(self, protocol):
-        return [event[protocol] for event in self.of_type(protocol)]
 
     @property
     def protocols(self):
