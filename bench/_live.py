@@ -93,6 +93,12 @@ def accounted(counters: dict[str, Any]) -> int:
     return sum(count["packets"] for count in counts)
 
 
+def whereabouts(stats: dict[str, Any]) -> dict[str, int]:
+    """These add up to the packets that were sent to a daemon's switches."""
+    lost = {reason: stats["lost"][reason]["packets"] for reason in ("ring", "queue", "restart")}
+    return {**stats["handled"], **lost}
+
+
 class Serve:
     """`mobius serve` or `mobius run`, with its log, state and socket in `folder`."""
 

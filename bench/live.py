@@ -1,15 +1,17 @@
-"""`mobius switch` between two veth links, beside a Linux bridge: loss-free rate and latency."""
+"""On veth links: `mobius run` beside Suricata, and `mobius switch` beside a Linux bridge."""
 
 import os
 import random
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from bench._live import datagram, far_end, private_links, switch_on, tap
+from bench._live_sensor import compare_sensors
 from mobius import DROP, OUT, Match, Patterns, Policy
 from mobius._shared.batch import Record, pack
 from mobius._shared.native import Link
@@ -103,10 +105,7 @@ def latencies(size: int) -> list[float]:
     return times
 
 
-def main() -> None:
-    if os.geteuid():
-        say(["NOT RUN: the live benchmark needs root"])
-        return
+def compare_switches() -> None:
     rows: list[Sequence[str]] = [
         ("", "frame", "with no loss", "", "of the bridge's", "latency", "99th", "added")
     ]
@@ -123,6 +122,16 @@ def main() -> None:
             rows.append((name, f"{size} B", *speeds, f"{rate / results[0][0]:.2f}", *delays))
     say(columns(rows))
     say(["* as fast as the sender goes; a bridge forwards on the sender's own CPU time"])
+
+
+def main() -> None:
+    if os.geteuid():
+        say(["NOT RUN: the live benchmark needs root"])
+        return
+    has_kept_up = compare_sensors()
+    compare_switches()
+    if not has_kept_up:
+        sys.exit("mobius run lost alerts at the lowest rate")
 
 
 if __name__ == "__main__":

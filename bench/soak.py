@@ -1,5 +1,6 @@
 """Live traffic and constant changes for 15 minutes: memory must stay flat and the counts add up.
 
+`mobius run` and `mobius serve` are soaked side by side.
 `python -m bench.soak [--minutes N] [--rate PACKETS_PER_SECOND]`, as root.
 """
 
@@ -14,11 +15,13 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from bench import _live
 from bench._connections import connection
+from mobius.daemon.statistics import LIVE_REASONS
 
 _WORKERS = (256, 257)
 _PORTS = (1, 2, *_WORKERS)
@@ -107,19 +110,21 @@ def _balances(daemon: _live.Serve, traffic: _Traffic) -> dict[str, tuple[int, in
             sum(host["packets"] for host in hosts),
         ),
         "consumed = handed back": (packets["consumed"], packets["handed_back"]),
+        "sent = handled by the switch or a host": (counts["sent"], sum(stats["handled"].values())),
+        "lost in Mobius": (sum(stats["lost"][reason]["packets"] for reason in LIVE_REASONS), 0),
         "planted = alerts": (counts["planted"], logged),
     }
 
 
-def _soak(folder: Path, daemon: _live.Serve, switch_pid: int, seconds: float, rate: float) -> bool:
-    pids = {"switch": switch_pid, "daemon": daemon.process.pid}
+def _soak(daemon: _live.Serve, pids: dict[str, int], seconds: float, rate: float) -> list[str]:
+    pids["daemon"] = daemon.process.pid
     pids |= {f"worker {w['interface']}": w["pid"] for w in daemon.ask("stats")["workers"]}
     memory: dict[str, list[float]] = {name: [] for name in pids}
     with _live.tap(1) as sender, _live.tap(2) as receiver:
         receiver.setblocking(False)
         traffic, end = _Traffic({1: sender, 2: receiver}, rate), time.monotonic() + seconds
         traffic.start()
-        for _ in _changes(folder, daemon):
+        for _ in _changes(daemon.folder, daemon):
             time.sleep(_CHANGE_SECONDS)
             for name, pid in pids.items():
                 memory[name].append(_resident_mb(pid))
@@ -131,18 +136,35 @@ def _soak(folder: Path, daemon: _live.Serve, switch_pid: int, seconds: float, ra
             _live.until(lambda: all(a == b for a, b in _balances(daemon, traffic).values()))
         balances = _balances(daemon, traffic)
 
-    print(f"{daemon.ask('stats')['changes']:,} changes in {seconds / 60:g} minutes")
+    lines = [f"{daemon.ask('stats')['changes']:,} changes in {seconds / 60:g} minutes"]
     for name, (one, other) in balances.items():
-        print(f"{name:44}{one:10,}{other:10,}  {'ok' if one == other else 'WRONG'}")
-    print(f"{'resident MB, median of each third':34}     first    middle      last")
-    flat = True
+        lines.append(f"{name:44}{one:10,}{other:10,}  {'ok' if one == other else 'WRONG'}")
+    lines.append(f"{'resident MB, median of each third':34}     first    middle      last")
     for name, samples in memory.items():
         size = len(samples) // 3
         thirds = [statistics.median(samples[n * size : (n + 1) * size]) for n in range(3)]
-        steady = thirds[2] <= thirds[1] * _MOST_GROWTH
-        print(f"{name:34}{''.join(f'{t:10.1f}' for t in thirds)}  {'ok' if steady else 'GROWS'}")
-        flat &= steady
-    return flat and all(one == other for one, other in balances.values())
+        verdict = "ok" if thirds[2] <= thirds[1] * _MOST_GROWTH else "GROWS"
+        lines.append(f"{name:34}{''.join(f'{t:10.1f}' for t in thirds)}  {verdict}")
+    return lines
+
+
+def _start_and_soak(command: str, seconds: float, rate: float) -> list[str]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(_live.private_links(_PORTS))
+        _write_files(folder, 0, rules_too=True)
+        words, pids = ["-c", str(folder / "policy.yaml")], {}
+        if command == "run":
+            words += ["--inline", "-i", "s1", "-i", "s2"]
+        else:
+            switch = stack.enter_context(_live.switch_on(_PORTS))
+            pids["switch"] = switch.process.pid
+            words += ["--switch", switch.address]
+            words += [f"--worker={port}@{_live.far_end(port)}" for port in _WORKERS]
+        daemon = stack.enter_context(closing(_live.Serve(folder, words, command)))
+        lines = _soak(daemon.wait(), pids, seconds, rate)
+        daemon.stop()
+    return [f"mobius {command}: {lines[0]}", *lines[1:]]
 
 
 def main() -> None:
@@ -150,21 +172,14 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=15)
     parser.add_argument("--rate", type=float, default=500)
     given = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        _live.private_links(_PORTS),
-        _live.switch_on(_PORTS) as switch,
-    ):
-        folder = Path(scratch)
-        _write_files(folder, 0, rules_too=True)
-        words = ["-c", str(folder / "policy.yaml"), "--switch", switch.address]
-        words += [f"--worker={port}@{_live.far_end(port)}" for port in _WORKERS]
-        with closing(_live.Serve(folder, words)) as daemon:
-            passed = _soak(
-                folder, daemon.wait(), switch.process.pid, given.minutes * 60, given.rate
-            )
-            daemon.stop()
-    sys.exit(not passed)
+    with ThreadPoolExecutor(2) as threads:  # a network namespace belongs to a thread
+        soaks = [
+            threads.submit(_start_and_soak, command, given.minutes * 60, given.rate)
+            for command in ("run", "serve")
+        ]
+        lines = [line for soak in soaks for line in soak.result()]
+    print(*lines, sep="\n")
+    sys.exit(any(line.endswith(("WRONG", "GROWS")) for line in lines))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kSnapLength = 262144, kPacketHeaderBytes = 16;
 
-uint32_t stored_length(const Report& report) { return std::min(report.frame.size(), kSnapLength); }
+uint32_t stored_length(Bytes frame) { return std::min(frame.size(), kSnapLength); }
 
 Descriptor replace(const std::string& path) {
   Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, kFileMode), path);
@@ -18,6 +18,8 @@ Descriptor replace(const std::string& path) {
 }
 
 }  // namespace
+
+uint64_t CaptureWriter::size_of(Bytes frame) { return kPacketHeaderBytes + stored_length(frame); }
 
 CaptureWriter::CaptureWriter(const std::string& path) : CaptureWriter(path, replace(path)) {}
 
@@ -33,17 +35,16 @@ CaptureWriter::CaptureWriter(const std::string& path, Descriptor file) : path_(p
 }
 
 bool CaptureWriter::has_room(const Report& report, uint64_t size_limit) const {
-  return size_ == sizeof(pcap_file_header) ||
-         size_ + kPacketHeaderBytes + stored_length(report) <= size_limit;
+  return size_ == kFileHeaderBytes || size_ + size_of(report.frame) <= size_limit;
 }
 
-void CaptureWriter::write(const Report& report) {
-  pcap_pkthdr header{{}, stored_length(report), report.wire_length};
-  header.ts.tv_sec = report.packet.time_ns / kSecond;
-  header.ts.tv_usec = report.packet.time_ns % kSecond;
-  pcap_dump(reinterpret_cast<u_char*>(dumper_.get()), &header, report.frame.data());
+void CaptureWriter::write(Bytes frame, uint32_t wire_length, uint64_t time_ns) {
+  pcap_pkthdr header{{}, stored_length(frame), wire_length};
+  header.ts.tv_sec = time_ns / kSecond;
+  header.ts.tv_usec = time_ns % kSecond;
+  pcap_dump(reinterpret_cast<u_char*>(dumper_.get()), &header, frame.data());
   if (ferror(pcap_dump_file(dumper_.get()))) throw FileError(path_);
-  size_ += kPacketHeaderBytes + header.caplen;
+  size_ += size_of(frame);
 }
 
 void CaptureWriter::flush() {

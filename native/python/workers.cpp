@@ -116,6 +116,23 @@ void set_tunnel_ports(WorkerSettings& settings, nb::handle vxlan, nb::handle gen
   settings.tunnels = {read(vxlan), read(geneve), read(teredo)};
 }
 
+// What spans flows, and so is counted over all workers of a machine.
+std::vector<SharedMemory*> shared_memories(Merger& merger) {
+  return {&merger.thresholds().memory()};
+}
+
+std::vector<int> share_tables(Merger& merger) {
+  std::vector<int> descriptors;
+  for (SharedMemory* memory : shared_memories(merger)) descriptors.push_back(memory->share());
+  return descriptors;
+}
+
+void join_tables(Merger& merger, const std::vector<int>& descriptors) {
+  const std::vector<SharedMemory*> memories = shared_memories(merger);
+  for (size_t at = 0; at < memories.size(); ++at)
+    memories[at]->join(at < descriptors.size() ? descriptors[at] : -1);
+}
+
 void bind_settings(nb::module_& module) {
   nb::class_<FlowSettings>(module, "FlowSettings")
       .def_rw("midstream", &FlowSettings::midstream)
@@ -150,6 +167,8 @@ void bind_settings(nb::module_& module) {
 void bind_workers(nb::module_& module) {
   using Rules = std::shared_ptr<const detect::RuleSet>;
   bind_settings(module);
+  module.def("share_tables", share_tables, Released());
+  module.def("join_tables", join_tables, Released());
   nb::class_<Worker>(module, "Worker")
       .def(nb::init<const WorkerSettings&, std::shared_ptr<Merger>, std::shared_ptr<BlockSink>>(),
            nb::arg(), nb::arg(), nb::arg().none())
@@ -188,11 +207,13 @@ void bind_workers(nb::module_& module) {
            [](Link& self, const nb::bytes& batch) {
              without_gil([&, frames = view(batch)] { self.send(frames); });
            })
-      .def("losses", &Link::losses, Released());
+      .def("attach", &Link::attach, Released())
+      .def("was_down", &Link::was_down, Released())
+      .def("stats", &Link::stats, Released());
 
   nb::class_<Rings>(module, "Rings")
       .def(nb::init<std::vector<std::string>, std::vector<std::shared_ptr<Worker>>, bool>())
-      .def("open", &Rings::open, Released())
+      .def("attach", &Rings::attach, Released())
       .def(
           "serve",
           [](Rings& self, size_t worker, double seconds) {

@@ -1,36 +1,27 @@
 #include "source/interface.hpp"
 
-#include <arpa/inet.h>
-#include <linux/filter.h>
 #include <linux/if_ether.h>
-#include <linux/if_packet.h>
-#include <net/if.h>
 #include <net/if_arp.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 
 #include "source/fanout.hpp"
 #include "source/offloads.hpp"
+#include "source/packet_socket.hpp"
+#include "source/tagged_sender.hpp"
 
 namespace mobius {
 namespace {
 
-constexpr unsigned kSlotBytes = 2048, kRingBlockBytes = 1 << 16;
+constexpr unsigned kSlotBytes = 2048;
 constexpr size_t kBurst = 64;
 constexpr int kSocketBufferBytes = 32 << 20;
 constexpr size_t kAddressBytes = 2 * ETH_ALEN, kTagBytes = 4;
 
-void check(bool worked, const std::string& what) {
-  if (!worked) throw FileError(what);
-}
-
-template <typename Value>
-bool set_option(int socket, int level, int option, const Value& value) {
-  return setsockopt(socket, level, option, &value, sizeof value) == 0;
+void set_filter(int socket, std::vector<sock_filter> code, const std::string& name) {
+  const sock_fprog program{uint16_t(code.size()), code.data()};
+  check(set_option(socket, SOL_SOCKET, SO_ATTACH_FILTER, program), name);
 }
 
 // The kernel takes a frame's outer VLAN tag off and reports it apart.
@@ -61,48 +52,42 @@ void add_packet(uint16_t ether_type, Bytes packet, RecordHead head, Batch& batch
 
 Interface::Interface(uint32_t port, const std::string& name, const RingSettings& settings)
     : port_(port),
+      name_(name),
       slots_(settings.slots),
-      socket_(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0), name) {
-  const int index = if_nametoindex(name.c_str());
-  ifreq device{};
-  name.copy(device.ifr_name, IFNAMSIZ - 1);
-  check(index && !ioctl(socket_, SIOCGIFHWADDR, &device), name);
-  const bool is_loopback = device.ifr_hwaddr.sa_family == ARPHRD_LOOPBACK;
-  is_ethernet_ = is_loopback || device.ifr_hwaddr.sa_family == ARPHRD_ETHER;
-  takes_outgoing_ = settings.takes_outgoing && !is_loopback;  // which shows each frame twice
-
-  const unsigned ring_bytes = slots_ * kSlotBytes;
-  const tpacket_req ring{kRingBlockBytes, ring_bytes / kRingBlockBytes, kSlotBytes, slots_};
-  const packet_mreq promiscuous{index, PACKET_MR_PROMISC, 0, {}};
-  check(set_option(socket_, SOL_PACKET, PACKET_VERSION, int{TPACKET_V2}) &&
-            set_option(socket_, SOL_PACKET, PACKET_VNET_HDR, 1) &&
-            set_option(socket_, SOL_PACKET, PACKET_RX_RING, ring) &&
-            set_option(socket_, SOL_PACKET, PACKET_COPY_THRESH, 1) &&
-            set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, int{!takes_outgoing_}) &&
-            set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, promiscuous),
-        name);
+      socket_(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0), name),
+      wants_outgoing_(settings.takes_outgoing),
+      ring_(map_ring(socket_, PACKET_RX_RING, slots_, kSlotBytes, name)) {
+  check(set_option(socket_, SOL_PACKET, PACKET_COPY_THRESH, 1), name);
   // Only the machine's own root may pass the system's limit; others get as much as that allows.
-  for (const int option : {SO_RCVBUF, SO_RCVBUFFORCE, SO_SNDBUF, SO_SNDBUFFORCE}) {
+  for (const int option : {SO_RCVBUF, SO_SNDBUF, SO_SNDBUFFORCE}) {
     set_option(socket_, SOL_SOCKET, option, kSocketBufferBytes);
   }
-  void* slots = mmap(nullptr, ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, socket_, 0);
-  check(slots != MAP_FAILED, name);
-  ring_.reset(slots, [=](void* mapped) { munmap(mapped, ring_bytes); });
-
-  sockaddr_ll address{};
-  address.sll_family = AF_PACKET;
-  address.sll_protocol = htons(ETH_P_ALL);
-  address.sll_ifindex = index;
+  has_large_buffer_ = set_option(socket_, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBufferBytes);
   // Until it has joined its group, a ring would get every frame. So it first refuses them all.
-  sock_filter refuse = BPF_STMT(BPF_RET, 0);
-  check(set_option(socket_, SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &refuse}) &&
-            !bind(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address),
-        name);
+  set_filter(socket_, {BPF_STMT(BPF_RET, 0)}, name);
+  attach();
   if (settings.fanout) join_fanout(socket_, *settings.fanout, name);
-  check(set_option(socket_, SOL_SOCKET, SO_DETACH_FILTER, 0), name);
+  if (!settings.filter.empty()) {
+    set_filter(socket_, settings.filter, name);
+  } else {
+    check(set_option(socket_, SOL_SOCKET, SO_DETACH_FILTER, 0), name);
+  }
+}
+
+void Interface::attach() {
+  const auto kind = ask_device(socket_, SIOCGIFHWADDR, name_).ifr_hwaddr.sa_family;
+  is_ethernet_ = kind == ARPHRD_LOOPBACK || kind == ARPHRD_ETHER;
+  takes_outgoing_ = wants_outgoing_ && kind != ARPHRD_LOOPBACK;  // which shows each frame twice
+  check(set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, int{!takes_outgoing_}), name_);
+  clear_error();
+  const packet_mreq promiscuous{bind_to(socket_, ETH_P_ALL, name_), PACKET_MR_PROMISC, 0, {}};
+  check(set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, promiscuous), name_);
+  was_down_ = false;
+  tagged_.reset();
 }
 
 void Interface::receive(std::optional<uint64_t> time_ns, Batch& batch) {
+  finished_ = taken_;
   for (size_t count = 0; count < kBurst; ++count, next_slot_ = (next_slot_ + 1) % slots_) {
     uint8_t* const bytes = static_cast<uint8_t*>(ring_.get()) + next_slot_ * kSlotBytes;
     auto& slot = *reinterpret_cast<tpacket2_hdr*>(bytes);
@@ -149,13 +134,34 @@ void Interface::flush() {
     messages_[i].msg_hdr.msg_iov = &parts_[2 * i];
     messages_[i].msg_hdr.msg_iovlen = 2;
   }
+  const uint64_t not_sent_before = not_sent_;
   for (size_t done = 0; done < messages_.size();) {
     const int sent = sendmmsg(socket_, &messages_[done], messages_.size() - done, MSG_DONTWAIT);
     was_down_ |= sent < 0 && errno == ENETDOWN;
-    not_sent_ += sent <= 0;
+    not_sent_ += sent <= 0 && !(errno == EMSGSIZE && send_tagged(unsent_[done]));
     done += std::max(sent, 1);
   }
+  if (!unsent_.empty() && !has_carrier()) not_sent_ = not_sent_before + unsent_.size();
   unsent_.clear();
+}
+
+// Without one, the kernel takes frames and drops them.
+bool Interface::has_carrier() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < has_carrier_until_) return true;
+  ifreq device{};
+  name_.copy(device.ifr_name, IFNAMSIZ - 1);
+  if (ioctl(socket_, SIOCGIFFLAGS, &device) || !(device.ifr_flags & IFF_RUNNING)) return false;
+  has_carrier_until_ = now + std::chrono::milliseconds(5);
+  return true;
+}
+
+bool Interface::send_tagged(Bytes frame) try {
+  if (!is_ethernet_ || !TaggedSender::tag_bytes(frame)) return false;
+  if (!tagged_) tagged_ = std::make_shared<TaggedSender>(name_);
+  return tagged_->send(frame);
+} catch (const FileError&) {  // the link has just gone
+  return false;
 }
 
 void Interface::clear_error() {
@@ -171,12 +177,13 @@ InterfaceStats Interface::stats() {
   getsockopt(socket_, SOL_PACKET, PACKET_STATISTICS, &since_last_asked, &size);
   queued_ += since_last_asked.tp_packets - since_last_asked.tp_drops;
   dropped_ += since_last_asked.tp_drops;
-  return {queued_ + dropped_ - ignored_, dropped_ + cut_, not_sent_};
+  return {queued_ + dropped_ - ignored_, dropped_ + cut_, not_sent_, queued_ - finished_};
 }
 
 InterfaceStats Interface::last_stats() {
   InterfaceStats last = stats();
   last.not_received += queued_ - taken_;
+  last.waiting = 0;
   return last;
 }
 

@@ -164,6 +164,7 @@ void Pipeline::run_egress(BufferPtr& buffer, Batch& output) {
     const uint32_t headers = program_.deparse(*this, packet, frame) - frame;
     std::memcpy(frame + headers, packet.bytes + packet.cursor, payload);
     output.add({std::min(headers + payload, packet.requests.truncate - 1), port, time_ns_});
+    if (priorities) priorities->push_back(standard.priority);
     return;
   }
   const uint32_t headers = program_.deparse(*this, packet, headers_.data()) - headers_.data();

@@ -15,6 +15,8 @@ namespace {
 
 namespace nb = nanobind;
 
+using Released = nb::call_guard<nb::gil_scoped_release>;
+
 Bytes bytes_of(const nb::bytes& bytes) {
   return {static_cast<const uint8_t*>(bytes.data()), bytes.size()};
 }
@@ -113,11 +115,6 @@ nb::bytes wait(Ports& ports, double seconds) {
   return nb::bytes(batch.data(), batch.size());
 }
 
-nb::tuple stop(Ports& ports) {
-  const PortLosses lost = without_gil([&] { return ports.stop(); });
-  return nb::make_tuple(lost.not_received, lost.not_sent, lost.packet_ins);
-}
-
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -141,7 +138,10 @@ NB_MODULE(_native, module) {
            nb::arg(), nb::arg(), nb::arg().none(), nb::keep_alive<1, 2>())
       .def("inject", inject)
       .def("wait", wait)
-      .def("stop", stop);
+      .def("stop", &Ports::stop, Released())
+      .def("attach", &Ports::attach, Released())
+      .def("was_down", &Ports::was_down, Released())
+      .def("stats", &Ports::stats, Released());
 }
 
 }  // namespace mobius::embedded

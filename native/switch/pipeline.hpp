@@ -43,6 +43,7 @@ class Pipeline final : Runtime {
   std::unordered_set<uint32_t> wanted_digests;
   std::vector<Digest> digests;
   PipelineLosses losses;
+  std::vector<uint8_t>* priorities = nullptr;  // if set, it gets that of each frame of the output
 
  private:
   // A packet in the switch.

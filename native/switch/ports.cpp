@@ -7,7 +7,9 @@ namespace mobius::embedded {
 namespace {
 
 constexpr size_t kMostBytesFromController = 1 << 20;
-constexpr size_t kMostBytesToController = 16 << 20;
+// Frames for the controller keep their order, and those with a priority have the last places.
+constexpr size_t kMostBytesToController = 32 << 20;
+constexpr size_t kMostPlainBytes = 16 << 20, kMostPlainFrames = 1 << 14;
 
 }  // namespace
 
@@ -42,10 +44,11 @@ std::vector<uint8_t> Ports::wait(std::chrono::duration<double> timeout) {
   const Bytes batch = to_controller_.bytes();
   has_digests_ = false;
   to_controller_.clear();
+  packet_ins_ = 0;
   return {batch.begin(), batch.end()};
 }
 
-PortLosses Ports::stop() {
+uint64_t Ports::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -53,13 +56,26 @@ PortLosses Ports::stop() {
   changed_.notify_all();
   eventfd_write(doorbell_, 1);
   if (thread_.joinable()) thread_.join();
-  PortLosses total{.packet_ins = lost_packet_ins_};
-  for (Interface& interface : interfaces_) {
-    const auto [arrived, not_received, not_sent] = interface.stats();
-    total.not_received += not_received;
-    total.not_sent += not_sent;
-  }
-  return total;
+  return lost_packet_ins_;
+}
+
+void Ports::attach(size_t index) {
+  const std::lock_guard lock(interfaces_mutex_);
+  interfaces_.at(index).attach();
+}
+
+std::vector<bool> Ports::was_down() {
+  const std::lock_guard lock(interfaces_mutex_);
+  std::vector<bool> down;
+  for (Interface& interface : interfaces_) down.push_back(interface.was_down());
+  return down;
+}
+
+std::vector<Counts> Ports::stats() {
+  const std::lock_guard lock(interfaces_mutex_);
+  std::vector<Counts> counts;
+  for (Interface& interface : interfaces_) add_counts(counts.emplace_back(), interface.stats());
+  return counts;
 }
 
 void Ports::run() {
@@ -69,8 +85,7 @@ void Ports::run() {
       sleep();
       continue;
     }
-    leaving_.clear();
-    device_.process(arrived_.bytes(), leaving_);
+    process();
     scatter();
   }
 }
@@ -85,26 +100,47 @@ void Ports::gather() {
     }
   }
   const uint64_t time_ns = now_ns();
+  const std::lock_guard lock(interfaces_mutex_);
   for (Interface& interface : interfaces_) interface.receive(time_ns, arrived_);
+}
+
+void Ports::process() {
+  leaving_.clear();
+  priorities_.clear();
+  device_.with_pipeline([&](auto& pipeline) {
+    if (!pipeline) return;
+    pipeline->priorities = &priorities_;
+    for_each_record(arrived_.bytes(), [&](const RecordHead& head, Bytes frame) {
+      pipeline->process(head, frame, leaving_);
+    });
+    pipeline->priorities = nullptr;
+  });
 }
 
 // Interfaces go first, so that a frame for the controller proves that earlier ones have left.
 void Ports::scatter() {
   bool for_controller = false;
+  std::unique_lock sending(interfaces_mutex_);
   for_each_record(leaving_.bytes(), [&](const RecordHead& head, Bytes frame) {
     for_controller |= head.port == cpu_port_;
     if (Interface* interface = by_port_[head.port]) interface->send(frame);
   });
   for (Interface& interface : interfaces_) interface.flush();
+  sending.unlock();
   const bool has_digests =
       device_.with_pipeline([](auto& pipeline) { return pipeline && !pipeline->digests.empty(); });
   if (!for_controller && !has_digests) return;
 
   const std::lock_guard lock(mutex_);
   has_digests_ |= has_digests;
+  auto priority = priorities_.begin();
   for_each_record(leaving_.bytes(), [&](const RecordHead& head, Bytes frame) {
+    const bool is_plain = !*priority++;
     if (head.port != cpu_port_) return;
-    if (to_controller_.bytes().size() < kMostBytesToController) {
+    const size_t bytes = to_controller_.bytes().size();
+    if (is_plain ? bytes < kMostPlainBytes && packet_ins_ < kMostPlainFrames
+                 : bytes < kMostBytesToController) {
+      ++packet_ins_;
       to_controller_.add(head, frame);
     } else {
       ++lost_packet_ins_;
@@ -119,6 +155,7 @@ void Ports::sleep() {
     watched.push_back({interface.descriptor(), POLLIN, 0});
   watched.push_back({doorbell_, POLLIN, 0});
   poll(watched.data(), watched.size(), -1);
+  const std::lock_guard lock(interfaces_mutex_);
   for (size_t i = 0; i < interfaces_.size(); ++i) {
     if (watched[i].revents & POLLERR) interfaces_[i].clear_error();
   }

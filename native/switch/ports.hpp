@@ -11,10 +11,6 @@
 
 namespace mobius::embedded {
 
-struct PortLosses {
-  uint64_t not_received = 0, not_sent = 0, packet_ins = 0;
-};
-
 class Ports {
  public:
   Ports(Device& device, const std::map<uint32_t, std::string>& interfaces,
@@ -25,12 +21,18 @@ class Ports {
   void inject(Bytes frame);
   // The batch of frames for the controller, once there is one, or a digest, or time is up.
   std::vector<uint8_t> wait(std::chrono::duration<double> timeout);
-  // Ends the thread. What was lost can be known only then.
-  PortLosses stop();
+  // Ends the thread. Returns how many frames found the controller's queue full.
+  uint64_t stop();
+
+  // For the interfaces, in the order of their ports.
+  void attach(size_t index);
+  std::vector<bool> was_down();
+  std::vector<Counts> stats();
 
  private:
   void run();
   void gather();
+  void process();
   void scatter();
   void sleep();
   uint64_t now_ns() const;
@@ -39,13 +41,16 @@ class Ports {
   const std::optional<uint32_t> cpu_port_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const Descriptor doorbell_;
+  FairMutex interfaces_mutex_;
   std::deque<Interface> interfaces_;
   std::array<Interface*, kDropPort + 1> by_port_{};
   Batch arrived_, leaving_;
+  std::vector<uint8_t> priorities_;  // of the frames that leave
 
   std::mutex mutex_;
   std::condition_variable changed_;
   Batch from_controller_, to_controller_;
+  size_t packet_ins_ = 0;
   bool has_digests_ = false;
   uint64_t lost_packet_ins_ = 0;
   std::atomic<bool> stopping_ = false;

@@ -7,10 +7,19 @@ namespace {
 
 constexpr size_t kBatchBytes = 256 << 10;
 
-// The worker's own kernel, or a neighbour on the link, may send other frames.
 bool has_host_header(Bytes frame) {
   return frame.size() >= sizeof(to_host_t) &&
          header_of<to_host_t>(frame).ether_type == HOST_ETHER_TYPE;
+}
+
+// The worker's own kernel, or a neighbour on the link, may send other frames.
+std::vector<sock_filter> filter_reports(bool packets_only) {
+  return {BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(to_host_t, ether_type)),
+          BPF_JUMP(BPF_JMP | BPF_JEQ, HOST_ETHER_TYPE, 0, 3),
+          BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offsetof(to_host_t, op)),
+          BPF_JUMP(BPF_JMP | BPF_JEQ, OP_PACKET, 0, packets_only),
+          BPF_STMT(BPF_RET, packets_only ? 1 : UINT32_MAX),
+          BPF_STMT(BPF_RET, 0)};
 }
 
 }  // namespace
@@ -36,6 +45,10 @@ Batch feed(Worker& worker, Bytes reports) {
   }
   return std::exchange(worker.answers(), {});
 }
+
+Link::Link(const std::string& name)
+    : interface_(0, name, {.filter = filter_reports(false)}),
+      counter_(0, name, {.slots = 32, .filter = filter_reports(true)}) {}
 
 bool Link::serve(Worker& worker, std::chrono::duration<double> duration) {
   using std::chrono::steady_clock;
@@ -69,10 +82,23 @@ void Link::send(Bytes batch) {
   interface_.flush();
 }
 
-std::pair<uint64_t, uint64_t> Link::losses() {
+void Link::attach(size_t) {
   const std::lock_guard lock(mutex_);
-  const InterfaceStats stats = interface_.stats();
-  return {stats.not_received, stats.not_sent};
+  interface_.attach();
+  counter_.attach();
+}
+
+std::vector<bool> Link::was_down() {
+  const std::lock_guard lock(mutex_);
+  return {interface_.was_down()};
+}
+
+std::vector<Counts> Link::stats() {
+  const std::lock_guard lock(mutex_);
+  Counts counts;
+  add_counts(counts, interface_.stats());
+  counts["kernel_packets"] = counter_.stats().kernel_packets;
+  return {counts};
 }
 
 }  // namespace mobius

@@ -12,19 +12,24 @@ Batch feed(Worker& worker, Bytes reports);
 // A worker's end of its link to the switch. One thread serves, and any may send.
 class Link {
  public:
-  explicit Link(const std::string& name) : interface_(0, name) {}
+  explicit Link(const std::string& name);
 
   // Feeds the worker what arrives within that time. False if nothing did.
   bool serve(Worker& worker, std::chrono::duration<double> duration);
   void send(Bytes batch);
-  // Frames that found the ring full, and frames that could not be sent.
-  std::pair<uint64_t, uint64_t> losses();
+
+  // As those of Rings, for its one interface. `kernel_packets` leaves out answers to its orders.
+  void attach(size_t);
+  std::vector<bool> was_down();
+  std::vector<Counts> stats();
 
  private:
   void receive(int milliseconds);
 
   std::mutex mutex_;
   Interface interface_;
+  Interface
+      counter_;  // a ring that is never read, for the kernel's count of what passes its filter
   Batch arrived_;
 };
 

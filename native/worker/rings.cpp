@@ -2,10 +2,14 @@
 
 #include <poll.h>
 
+#include <thread>
+
 namespace mobius {
 namespace {
 
 constexpr unsigned kSlotsOfAnInterface = 1 << 16, kFewestSlots = 4096;
+// Amid traffic, a passive worker lets packets gather, as a wake-up costs as much as several do.
+constexpr std::chrono::milliseconds kGatheringTime{4};
 
 // Timeouts follow this clock, which no change of the date moves.
 uint64_t steady_ns() {
@@ -31,23 +35,20 @@ Rings::~Rings() {
   for (Share& share : shares_) share.worker->set_egress(nullptr);
 }
 
-void Rings::open(const std::vector<bool>& wanted) {
+void Rings::attach(size_t index) {
   const unsigned slots =
       std::max<unsigned>(kFewestSlots, std::bit_floor(kSlotsOfAnInterface / shares_.size()));
   // No worker reads until all have joined: only then does each flow keep to one ring.
   std::vector<std::unique_lock<std::mutex>> locks;
   for (Share& share : shares_) locks.emplace_back(share.mutex);
-  for (size_t index = 0; index < names_.size(); ++index) {
-    for (Share& share : shares_) {
-      Port& port = share.ports[index];
-      if (const auto old = std::move(port.ring)) add_counts(port.earlier, old->last_stats());
-    }
-    if (!wanted.at(index)) continue;
-    std::optional<int> group;
-    for (Share& share : shares_) {
-      const RingSettings settings{slots, !forwards_, shares_.size() > 1 ? &group : nullptr};
-      share.ports[index].ring = std::make_unique<Interface>(index + 1, names_[index], settings);
-    }
+  for (Share& share : shares_) {
+    Port& port = share.ports.at(index);
+    if (const auto old = std::move(port.ring)) add_counts(port.earlier, old->last_stats());
+  }
+  std::optional<int> group;
+  for (Share& share : shares_) {
+    const RingSettings settings{slots, !forwards_, shares_.size() > 1 ? &group : nullptr};
+    share.ports[index].ring = std::make_unique<Interface>(index + 1, names_[index], settings);
   }
 }
 
@@ -68,13 +69,17 @@ bool Rings::serve(size_t worker, std::chrono::duration<double> duration) {
 
 // Waits only if nothing is there, and leaves what then comes for the next call.
 void Rings::receive(Share& share, int milliseconds) {
+  bool gathers = !forwards_ && !share.arrived.empty();
   share.arrived.clear();
   std::vector<pollfd> watched;
   std::unique_lock lock(share.mutex);
   for (Port& port : share.ports) {
-    if (port.ring) port.ring->receive({}, share.arrived);
+    if (!port.ring) continue;
+    port.ring->receive({}, share.arrived);
+    gathers &= port.ring->has_room_for_long_frames();
   }
   if (!share.arrived.empty()) return;
+  if (gathers) return lock.unlock(), std::this_thread::sleep_for(kGatheringTime);
   for (Port& port : share.ports)
     watched.push_back({port.ring ? port.ring->descriptor() : -1, POLLIN, 0});
   lock.unlock();
@@ -136,7 +141,6 @@ std::vector<bool> Rings::was_down() {
     const std::lock_guard lock(share.mutex);
     for (size_t index = 0; index < down.size(); ++index) {
       const auto& ring = share.ports[index].ring;
-      if (ring) ring->clear_error();
       if (ring && ring->was_down()) down[index] = true;
     }
   }

@@ -18,21 +18,21 @@ class Rings {
   Rings(const Rings&) = delete;
   ~Rings();
 
-  // Gives up all rings, and opens new ones on the interfaces that are wanted. A link that comes
-  // back needs that, as the kernel may then divide its flows in another order.
-  void open(const std::vector<bool>& wanted);
+  // Gives that interface new rings. A link that comes back needs them, as the kernel may then
+  // divide its flows in another order.
+  void attach(size_t index);
   // Feeds the worker what arrives within that time. False if nothing did.
   bool serve(size_t worker, std::chrono::duration<double> duration);
   // Sends what the workers have forwarded outside serve().
   void flush();
 
-  // These are for each interface. It was down if it has been since open().
+  // These are for each interface. It was down if it has been since attach().
   std::vector<bool> was_down();
   std::vector<Counts> stats();
 
  private:
   struct Port {
-    std::unique_ptr<Interface> ring;  // null while the interface is away
+    std::unique_ptr<Interface> ring;  // null until the interface can be read
     Batch leaving;
     Counts earlier;  // of the rings that were given up, and of the time without one
   };

@@ -18,7 +18,7 @@ from mobius.pipeline import constants
 from mobius.runtime.launch import SwitchProcess
 from mobius.runtime.remote import Tls as ClientTls
 from mobius.runtime.remote import credentials
-from support.live import await_more, ctl, events, forwarded, free_port, new_client, traffic
+from support.live import await_more, ctl, events, faults, forwarded, free_port, new_client, traffic
 from support.policies import EXAMPLES
 
 DENY_23 = "acl: [{protocol: udp, destination_port: 23, action: deny}]\n"
@@ -203,3 +203,4 @@ def test_a_full_disk_loses_events_but_no_packets(folder, write_policy, serve, sw
         assert forwarded(taps, [datagram(b"first", client=new_client())])
         until(lambda count=count: daemon.ask("stats")["log_failures"] >= count)
     assert daemon.said.count("eve.json: No space left on device; events are being lost") == 1
+    assert faults(daemon) == ["recent loss: 2 events could not be written, in all"]

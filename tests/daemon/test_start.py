@@ -5,7 +5,7 @@ from http.client import HTTPConnection
 
 from bench._live import Serve
 from support.commands import save
-from support.live import free_port
+from support.live import faults, free_port
 from support.rules import rule
 
 
@@ -21,6 +21,14 @@ def test_a_suricata_yaml_is_enough_and_its_warnings_are_shown(folder):
         assert [each["use"] for each in daemon.wait("connecting").ask("list_plugins")] == ["rules"]
         for words in ("'IDLE'", "stream.bypass", "threshold.config:1"):
             assert daemon.said.count(words) == 1
+
+
+def test_health_names_a_missing_switch_and_missing_rules(folder, write_policy):
+    save(folder / "a.rules", "# none yet")
+    write_policy("rules: {files: a.rules}")
+    with serving(folder, "-c", folder / "policy.yaml") as daemon:
+        switch, rules = faults(daemon.wait("connecting"))
+    assert switch.startswith(f"no switch: unix:{folder}/none") and rules == "no rule is loaded"
 
 
 def test_an_escape_character_in_a_label_is_spelled_out(folder, write_policy):

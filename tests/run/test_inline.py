@@ -6,12 +6,12 @@ import random
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
-from bench._live import PATIENCE, datagram, tap, until
+from bench._live import PATIENCE, Serve, datagram, switch_on, tap, until
 from support.live import ctl, events, forwarded
 from support.rules import rule
 
@@ -78,8 +78,28 @@ def sensor(run):
     return run(RULES, "--inline", "-i", "s1", "-i", "s2")
 
 
-@pytest.mark.parametrize(("kind", "megabytes"), [("IPv4", 50), ("IPv6", 5), ("in VXLAN", 5)])
-def test_a_download_crosses_and_a_forbidden_request_does_not(sensor, ends, kind, megabytes):
+@pytest.fixture
+def switch_and_serve(links, folder):
+    (folder / "rules").write_text(RULES[0])
+    with switch_on([1, 2]) as switch:
+        words = ["--inline", "-S", folder / "rules", "--switch", switch.address]
+        with closing(Serve(folder, words)) as daemon:
+            yield daemon.wait()
+
+
+@pytest.mark.parametrize(
+    ("middle", "kind", "megabytes"),
+    [
+        ("sensor", "IPv4", 50),
+        ("sensor", "IPv6", 5),
+        ("sensor", "in VXLAN", 5),
+        ("switch_and_serve", "IPv4", 5),
+    ],
+)
+def test_a_download_crosses_and_a_forbidden_request_does_not(
+    request, ends, middle, kind, megabytes
+):
+    sensor = request.getfixturevalue(middle)
     client, server = ends(kind)
     not_sent = sensor.ask("stats")["lost"]["send"]  # while the links came up
     data = random.Random(1).randbytes(megabytes * 10**6)

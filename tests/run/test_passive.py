@@ -2,8 +2,7 @@
 
 import fcntl
 import os
-import signal
-import struct
+import shutil
 import subprocess
 import time
 
@@ -13,7 +12,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
 from bench._live import MOBIUS, datagram, listen, tap, until
-from support.live import ctl, events, faults, waiting
+from support.live import events, faults, ip, tun_device, waiting
 from support.rules import Session, rule
 
 ATTACK = rule('content:"attack";', "alert udp any any -> any any")
@@ -21,10 +20,6 @@ EXCHANGE = [
     rule('flow:established,to_server; content:"ask"; flowbits:set,asked; noalert;'),
     rule('flow:established,to_client; content:"answer"; flowbits:isset,asked;', sid=2),
 ]
-
-
-def ip(*words):
-    subprocess.run(["ip", *words], check=True)
 
 
 def await_alerts(sensor, count):
@@ -118,12 +113,7 @@ def test_what_this_machine_sends_is_seen(run):
 
 
 def test_a_tun_device_is_read_as_raw_ip(run, links):
-    if not os.access("/dev/net/tun", os.W_OK):
-        pytest.skip("NOT RUN: needs /dev/net/tun")
-    with open("/dev/net/tun", "r+b", buffering=0) as device:  # noqa: PTH123
-        set_interface, tun_without_info = 0x400454CA, 0x1001
-        fcntl.ioctl(device, set_interface, struct.pack("16sH22x", b"tun0", tun_without_info))
-        ip("link", "set", "tun0", "up")
+    with tun_device("tun0") as device:
         sensor = run([ATTACK], "-i", "tun0")
         device.write(datagram(b"attack")[14:])
         assert await_alerts(sensor, 1)[0]["src_ip"] == "10.0.0.1"
@@ -151,38 +141,56 @@ def test_a_link_that_goes_down_or_is_made_again_is_picked_up(run):
     assert "mobius: s1: missing\n" in sensor.said and sensor.said.endswith("mobius: s1: up\n")
 
 
-def test_every_packet_past_a_full_ring_is_counted(run):
-    sensor, sent = run([ATTACK], "-i", "s1", "--workers", "8"), 20_000
-    sensor.process.send_signal(signal.SIGSTOP)
+def test_a_reader_s_lock_on_the_logs_stalls_nothing(run):
+    sensor = run([ATTACK], "-i", "s1")
+    with (
+        (sensor.folder / "eve.json").open() as eve,
+        (sensor.folder / "fast.log").open() as fast,
+        tap(1) as wire,
+    ):
+        for log in (eve, fast):
+            fcntl.flock(log, fcntl.LOCK_EX)
+        for count in (1, 2):
+            wire.send(datagram(b"attack"))
+            await_alerts(sensor, count)
+
+
+def test_workers_that_capture_leave_each_other_s_open_files(run, folder):
+    plugin = "{use: capture, options: {size: 2000, keep: 1}}"
+    (folder / "p.yaml").write_text(
+        f"version: 1\nplugins: {{rules: {{use: rules, next: all}}, all: {plugin}}}"
+    )
+    sensor = run([ATTACK], "-i", "s1", "--workers", "3", "-c", folder / "p.yaml")
     with tap(1) as wire:
-        for _ in range(sent):
-            wire.send(datagram(b"quiet"))
-    sensor.process.send_signal(signal.SIGCONT)
-
-    def settled():
-        stats = sensor.ask("stats")
-        return stats["decoder"]["pkts"] + stats["lost"]["ring"]["packets"] == sent and stats
-
-    stats = until(settled)
-    lost = stats["lost"]["ring"]["packets"]
-    assert stats["capture"] == {"kernel_packets": sent, "kernel_drops": lost} and lost > 0
-    assert f"lost: {lost:,} packets that found a ring full" in ctl(sensor, "stats")
-    assert faults(sensor) == [f"recent loss: {lost:,} packets lost at a full ring, in all"]
+        for client in range(200):
+            wire.send(datagram(bytes(500), client=client))
+    until(lambda: sensor.ask("stats")["handled"]["hosts"] == 200)
+    opened = [os.path.realpath(each) for each in os.scandir(f"/proc/{sensor.process.pid}/fd")]
+    captures = [path for path in opened if ".pcap" in path]
+    assert len(captures) == 3 and all(map(os.path.exists, captures))
 
 
-def test_it_needs_no_root(folder, links):
+def test_it_needs_no_root_and_no_login_session(folder, links, monkeypatch):
     (folder / "rules").write_text(ATTACK)
-    with_rights = "--bounding-set=-all,+net_raw,+net_admin"
-    words = ["run", "-i", "s1", "-S", "rules", "--socket", "ctl", "--metrics-port", "0"]
+    words = [*MOBIUS, "run", "-i", "s1", "-S", "rules", "--metrics-port", "0"]
     refused = subprocess.run(
-        ["setpriv", "--bounding-set=-all", *MOBIUS, *words], cwd=folder, capture_output=True
+        ["setpriv", "--bounding-set=-all", *words, "--socket=ctl"], cwd=folder, capture_output=True
     )
     assert (refused.returncode, b"CAP_NET_RAW" in refused.stderr) == (1, True)
-    command = ["setpriv", with_rights, *MOBIUS, *words]
+
+    monkeypatch.delenv("XDG_RUNTIME_DIR", raising=False)
+    user = 2**30 + os.getpid()
+    os.chown(folder, user, user)
+    rights = "+net_raw,+net_admin,+dac_read_search"  # the last is for a checkout in root's home
+    as_user = ["setpriv", f"--reuid={user}", f"--inh-caps={rights}", f"--ambient-caps={rights}"]
+    command = [*as_user, *words]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE) as sensor, tap(1) as wire:
         try:
             assert any(b"ready on s1" in line for line in sensor.stderr)
             wire.send(datagram(b"attack"))
             until((folder / "fast.log").read_text)
+            assert subprocess.check_output([*as_user, *MOBIUS, "ctl", "health"]) == b"healthy\n"
         finally:
             sensor.terminate()
+            sensor.wait()
+            shutil.rmtree(f"/tmp/mobius-{user}")

@@ -1,12 +1,17 @@
 """What the daemon's tests send, type and read."""
 
+import fcntl
 import itertools
 import json
+import os
 import shlex
 import socket
+import struct
+import subprocess
 import threading
 from contextlib import contextmanager
 
+import pytest
 from typer.testing import CliRunner
 
 from bench._live import datagram, until
@@ -23,6 +28,21 @@ _clients = itertools.count(1)
 def new_client():
     """Flow verdicts outlive a test, so each flow gets an address of its own."""
     return next(_clients)
+
+
+def ip(*words):
+    subprocess.run(["ip", *words], check=True)
+
+
+@contextmanager
+def tun_device(name):
+    if not os.access("/dev/net/tun", os.W_OK):
+        pytest.skip("NOT RUN: needs /dev/net/tun")
+    with open("/dev/net/tun", "r+b", buffering=0) as device:  # noqa: PTH123
+        set_interface, tun_without_info = 0x400454CA, 0x1001
+        fcntl.ioctl(device, set_interface, struct.pack("16sH22x", name.encode(), tun_without_info))
+        ip("link", "set", name, "up")
+        yield device
 
 
 def ctl(daemon, line):

@@ -117,11 +117,11 @@ def stats(
             for name, count in _counts(session["switch"])
         ]
         yield from columns(rows)
-        if session["unserved"]:
-            yield f"  {counted(session['unserved'], 'packet')} found no live core"
         for each in session.get("interfaces", ()):
-            packets = counted(each["kernel_packets"], "packet")
-            yield f"  link {each['name']}: {each['state']}, {packets}"
+            packets = (
+                [counted(each["kernel_packets"], "packet")] if "kernel_packets" in each else []
+            )
+            yield f"  link {each['name']}: {', '.join([each['state'], *packets])}"
         yield from _host_lines("controller", session)
     for worker in now["workers"]:
         restarts = counted(worker["restarts"], "restart")

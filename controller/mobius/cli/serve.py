@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from mobius._shared.links import require_interface
 from mobius._shared.sockets import BMV2_ADDRESS
 from mobius.cli import options
 from mobius.cli.worker import LogDirOption, SocketOption, wiring
+from mobius.pipeline import constants
 
 app = typer.Typer()
 
@@ -60,6 +62,14 @@ def serve(
         list[str] | None,
         typer.Option("--worker", metavar="PORT@INTERFACE", help="Keep a worker there; may repeat."),
     ] = None,
+    links: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--link",
+            metavar="PORT@INTERFACE",
+            help="For BMv2 on this machine: watch a port's carrier; may repeat.",
+        ),
+    ] = None,
     log_dir: LogDirOption = Path(),
     state: StateOption = None,
     socket: SocketOption = None,
@@ -93,6 +103,11 @@ def serve(
     if len({address for address, _ in devices}) < len(devices):
         raise typer.BadParameter("an address is given twice", param_hint="--switch")
     wired = {name: port for port, name in map(wiring, workers or ())}
+    watched = dict(wiring(text, range(constants.LOOP_PORT)) for text in links or ())
+    if watched and devices[1:]:
+        raise typer.BadParameter("it is for one switch", param_hint="--link")
+    for name in watched.values():
+        require_interface(name)
 
     quieten_grpc()
     from mobius.compiler.profile import V1MODEL
@@ -123,7 +138,7 @@ def serve(
     blocks = (
         {options.Target.BMV2: True, options.Target.TOFINO: False}.get(target) if target else None
     )
-    endpoints = [RemoteEndpoint(*device, election_id, tls, blocks) for device in devices]
+    endpoints = [RemoteEndpoint(*device, election_id, tls, blocks, watched) for device in devices]
     chosen = daemon.Options(endpoints, wired, log_dir, state, socket, metrics_port)
     daemon.serve(Planner(sources, profile), pipeline, chosen)
 

@@ -1,6 +1,7 @@
 """`mobius switch`"""
 
 import os
+import select
 import signal
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +9,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from mobius._shared.links import FOLLOW_SECONDS
 from mobius._shared.sockets import switch_socket
+from mobius.daemon.notices import tell
 from mobius.errors import MobiusError
 
 app = typer.Typer()
@@ -80,7 +83,7 @@ def switch(
 
     if not grpc_server_addr:
         try:
-            switch_socket().parent.mkdir(0o700, exist_ok=True)
+            switch_socket().parent.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}"
             raise MobiusError(f"{cause}; give --grpc-server-addr unix:PATH") from None
@@ -110,6 +113,8 @@ def switch(
     bound = f"{grpc_server_addr.rpartition(':')[0]}:{server.port}"
     shown = grpc_server_addr if grpc_server_addr.startswith("unix:") else bound
     typer.echo(f"Serving P4Runtime on {shown}", err=True)
-    os.read(woken, 1)
+    while not select.select([woken], [], [], FOLLOW_SECONDS)[0]:
+        for news in server.links.follow():
+            tell(news)
     if lost := [f"{count} {reason}" for reason, count in server.stop().items() if count]:
         typer.echo(f"Lost: {', '.join(lost)}", err=True)

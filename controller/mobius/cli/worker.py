@@ -19,7 +19,7 @@ SocketOption = Annotated[
         envvar="MOBIUS_SOCKET",
         metavar="PATH",
         help="The daemon's control socket.",
-        show_default="/run/mobius/ctl.sock, or under $XDG_RUNTIME_DIR unless root",
+        show_default="/run/mobius/ctl.sock, or in a folder of the user's own unless root",
     ),
 ]
 LogDirOption = Annotated[
@@ -27,10 +27,10 @@ LogDirOption = Annotated[
 ]
 
 
-def wiring(text: str) -> tuple[int, str]:
+def wiring(text: str, ports: range = _PORTS) -> tuple[int, str]:
     port, _, name = text.partition("@")
-    if not (name and port in map(str, _PORTS)):
-        message = f"{text!r} is not PORT@INTERFACE, with a port from {_PORTS[0]} to {_PORTS[-1]}"
+    if not (name and port in map(str, ports)):
+        message = f"{text!r} is not PORT@INTERFACE, with a port from {ports[0]} to {ports[-1]}"
         raise typer.BadParameter(message)
     return int(port), name
 

@@ -16,7 +16,14 @@ from mobius.errors import MobiusError
 
 _LONGEST_REQUEST = 1 << 20
 _REQUEST_SECONDS = 30
+_MOST_DESCRIPTORS = 16
 _CREDENTIALS = struct.Struct("iII")
+
+
+def result_of(reply: Any) -> Any:
+    if "error" in reply:
+        raise MobiusError(reply["error"])
+    return reply["result"]
 
 
 class Channel:
@@ -42,10 +49,18 @@ class Channel:
         return json.loads(line)
 
     def receive_result(self) -> Any:
-        reply = self.receive()
-        if "error" in reply:
-            raise MobiusError(reply["error"])
-        return reply["result"]
+        return result_of(self.receive())
+
+    def send_descriptors(self, descriptors: list[int]) -> None:
+        socket.send_fds(self.socket, [b'{"result": null}\n'], descriptors)
+
+    def receive_descriptors(self) -> list[int]:
+        """This must be the first message. They are the caller's to close."""
+        room = socket.CMSG_SPACE(_MOST_DESCRIPTORS * 4)
+        _, parts, _, _ = self.socket.recvmsg(1, room, socket.MSG_PEEK | socket.MSG_CMSG_CLOEXEC)
+        descriptors = [number for _, _, data in parts for number in memoryview(data).cast("i")]
+        self.receive_result()
+        return descriptors
 
     def send_order(self, order: Any) -> None:
         self.socket.sendall(pickle.dumps(order))

@@ -130,8 +130,8 @@ class _Commands:
         return self._delete("plugins", name)
 
     def do_cores(self) -> list[dict[str, Any]]:
-        switches = [session.stats() for session in self._daemon.sessions]
-        return [{"switch": each["address"]} | core for each in switches for core in each["cores"]]
+        sessions = self._daemon.sessions
+        return [{"switch": each.address} | core for each in sessions for core in each.cores()]
 
     def do_drain(self, core: str, drained: bool) -> dict[str, Any]:
         named = Core.parse(core)

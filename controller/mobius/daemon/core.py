@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mobius.daemon import rule_changes, statistics
+from mobius._shared import native
+from mobius._shared.links import FOLLOW_SECONDS
+from mobius.daemon import rule_changes
+from mobius.daemon.accounts import Accounts
 from mobius.daemon.channel import Channel
 from mobius.daemon.endpoint import Endpoint
-from mobius.daemon.health import Health
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status, tell
 from mobius.daemon.plan import Plan, Planner
@@ -21,8 +23,6 @@ from mobius.daemon.state import State, read_state, write_state
 from mobius.daemon.workers import Attached, Child
 from mobius.errors import MobiusError
 from mobius.runtime.pipeline import Pipeline
-
-_WORKER_CHECK_SECONDS = 1
 
 
 class Daemon:
@@ -34,9 +34,10 @@ class Daemon:
         pipeline: Pipeline,
         endpoints: Sequence[Endpoint],
         state_path: Path,
+        totals_path: Path,
         log: LiveLog,
     ) -> None:
-        self._planner, self.state_path, self._log = planner, state_path, log
+        self._planner, self.state_path = planner, state_path
         self.changing = threading.RLock()
         self.plan = self._first_plan()
         self.sessions = [Session(endpoint, pipeline, self.plan, log) for endpoint in endpoints]
@@ -47,10 +48,14 @@ class Daemon:
         self._outcomes: Counter[str] = Counter(changes=0, refused_changes=0)
         self._started = time.monotonic()
         self._stopping = False
-        self._departed: dict[str, Any] = {}  # the counts of workers that have gone
-        self._health = Health()
+        self._accounts = Accounts(totals_path, self.sessions, log)
+        for session in self.sessions[1:]:
+            native.join_tables(session.host.merger, self._shared_tables())
         for session in self.sessions:
             session.host.load(self.plan.plugins)
+
+    def _shared_tables(self) -> list[int]:
+        return native.share_tables(self.sessions[0].host.merger)
 
     def _first_plan(self) -> Plan:
         state = read_state(self.state_path)
@@ -143,25 +148,28 @@ class Daemon:
         """Returns when the worker has gone."""
         worker = Attached(channel, port, interface)
         with self.changing:
-            if any(w.interface == interface and not w.gone.is_set() for w in self._workers):
+            if any(w.interface == interface and not w.await_end(0) for w in self._workers):
                 channel.send({"error": "another worker is on this interface"})
                 return
-            channel.send({"result": None})
+            channel.send_descriptors(self._shared_tables())
+            self._accounts.add(worker)
             try:
                 worker.load(self.plan.plugins)
                 worker.keep([plugin.spec.name for plugin in self.plan.plugins])
             except MobiusError as error:
                 self._worker_status.set(error)
+                worker.gone.set()
                 return
             worker.refresh()
             self._worker_ports.add(port)
+            had_link = worker.has_link
             self._set_workers([*self._workers, worker])
         self._worker_status.set(f"worker {interface} runs as process {worker.pid}")
-        while not worker.gone.wait(_WORKER_CHECK_SECONDS):
-            worker.refresh()
+        while not worker.await_end(FOLLOW_SECONDS):
+            if had_link != (had_link := worker.has_link):
+                with self.changing:
+                    self._set_workers(self._workers)
         with self.changing:
-            if not self._stopping:  # the last statistics still list it
-                self._departed = statistics.with_worker(self._departed, worker.stats)
             self._set_workers([other for other in self._workers if other is not worker])
         if worker.silent:
             tell(f"worker {interface} does not answer")
@@ -170,33 +178,24 @@ class Daemon:
                     child.process.kill()
 
     def _set_workers(self, workers: list[Attached]) -> None:
-        dead = frozenset(self._worker_ports - {worker.port for worker in workers})
+        dead = frozenset(self._worker_ports - {each.port for each in workers if each.has_link})
         for session in () if self._stopping else self.sessions:  # then their leases tell
             session.set_dead_ports(dead)
         self._workers = workers
 
     def stats(self) -> dict[str, Any]:
-        return self._stats(self._worker_stats())
+        totals = self._accounts.read()
+        return self._stats(totals, self._worker_stats())
 
     def faults(self) -> list[str]:
         deployment = self.plan.deployment
         sources = deployment.definition.rules
         lacks_rules = bool(sources.files or sources.suricata_config) and not deployment.rules.rules
-        return list(self._health.faults(self.stats(), lacks_rules=lacks_rules))
+        return list(self._accounts.health.faults(self.stats(), lacks_rules=lacks_rules))
 
-    def _stats(self, workers: list[dict[str, Any]]) -> dict[str, Any]:
-        switches = [session.stats() for session in self.sessions]
-        own = self._log.stats()
-        totals = statistics.totals(own, switches, [*workers, self._departed])
-        self._health.observe(totals["lost"])
-        return {
-            "uptime": round(time.monotonic() - self._started),
-            **self._outcomes,
-            **own,
-            **totals,
-            "switches": switches,
-            "workers": workers,
-        }
+    def _stats(self, totals: dict[str, Any], workers: list[dict[str, Any]]) -> dict[str, Any]:
+        uptime = round(time.monotonic() - self._started)
+        return {"uptime": uptime, **self._outcomes, **totals, "workers": workers}
 
     def _worker_stats(self) -> list[dict[str, Any]]:
         workers: dict[str, dict[str, Any]] = {
@@ -204,7 +203,6 @@ class Daemon:
             for child in self.children
         }
         for worker in self._workers:
-            worker.refresh()
             if not worker.gone.is_set():
                 known = workers.setdefault(worker.interface, {"port": worker.port, "restarts": 0})
                 known |= {"state": "running", "pid": worker.pid} | worker.stats
@@ -213,14 +211,17 @@ class Daemon:
     def stop(self) -> dict[str, Any]:
         """Returns the last statistics. The switches go on forwarding."""
         self._stopping = True
-        workers = self._worker_stats()
+        attached, workers = self._workers, self._worker_stats()
         for child in self.children:
             child.process.terminate()
         for child in self.children:
             child.await_end()
         for session in self.sessions:
             session.finish()
-        stats = self._stats(workers)
+        totals = self._accounts.read()
+        self._accounts.close()
+        last = {each.interface: each.stats for each in attached}
+        stats = self._stats(totals, [each | last.get(each["interface"], {}) for each in workers])
         for session in self.sessions:
             session.close()
         return stats

@@ -1,16 +1,17 @@
 """The switch of a session: how it is reached, and how its packets get to the plugins."""
 
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, Protocol
 
 from mobius._shared import native
+from mobius._shared.links import look_up
 from mobius._shared.sockets import local_switch
 from mobius.daemon.log import LiveLog
 from mobius.daemon.plugin_host import PluginHost
 from mobius.runtime.connection import Connection
+from mobius.runtime.packet_ins import PacketIns
 from mobius.runtime.remote import Remote, Tls
 
 _SOCKET_KIB = 128
@@ -30,6 +31,7 @@ class Attachment(Connection, Protocol):
 class Endpoint(Protocol):
     address: str
     header_bytes: int  # that the switch counts with each frame
+    packet_ins: PacketIns | None  # None if the switch is in this process
 
     def make_host(self, log: LiveLog) -> PluginHost: ...
 
@@ -41,7 +43,8 @@ class Endpoint(Protocol):
     def tend(self) -> None:
         """Called several times a second."""
 
-    def stats(self) -> dict[str, Any]: ...
+    def interfaces(self) -> list[dict[str, Any]]:
+        """As far as they are known: each one's `port`, `name` and `state`, and maybe its counts."""
 
     def close(self) -> None: ...
 
@@ -50,7 +53,8 @@ class RemoteEndpoint:
     """A P4Runtime server; with no address, this machine's. Packet-in and packet-out are its link.
 
     A switch that `blocks` stops forwarding when its controller does not read, as BMv2 does. With
-    None, that is assumed of any switch but the embedded one.
+    None, that is assumed of any switch but the embedded one. Only that one tells of its links.
+    `links` names the interfaces of another on this machine, by port.
     """
 
     header_bytes = 0
@@ -62,13 +66,16 @@ class RemoteEndpoint:
         election_id: int,
         tls: Tls | None,
         blocks: bool | None,
+        links: Mapping[int, str],
     ) -> None:
         self.address = address or local_switch()
         self._is_local = address is None
         self._device_id, self._election_id, self._tls = device_id, election_id, tls
-        self._blocks = blocks
+        self._blocks, self._links = blocks, links
         self._remote: Remote | None = None
-        self._overflowed = 0
+        self._is_embedded = False
+        self._packet_ins = PacketIns()
+        self.packet_ins: PacketIns | None = self._packet_ins
 
     def make_host(self, log: LiveLog) -> PluginHost:
         self._host = PluginHost([self], log)
@@ -84,16 +91,17 @@ class RemoteEndpoint:
             election_id=self._election_id,
             tls=self._tls,
             timeout=_LOOK_AGAIN_SECONDS if self._is_local else _PATIENCE_SECONDS,
+            packet_ins=self._packet_ins,
         )
         with closing(remote):
-            blocks = not remote.is_embedded() if self._blocks is None else self._blocks
+            self._is_embedded = remote.is_embedded()
+            blocks = not self._is_embedded if self._blocks is None else self._blocks
             self._host.room_kib = _SOCKET_KIB if blocks else 0
             self._remote = remote
             try:
                 yield remote
             finally:
                 self._remote = None
-                self._overflowed += remote.overflowed
 
     def begin(self) -> None:
         self._host.renew_lease()
@@ -101,18 +109,20 @@ class RemoteEndpoint:
     def tend(self) -> None:
         pass
 
-    def stats(self) -> dict[str, Any]:
-        remote = self._remote
-        return {"not_received": self._overflowed + (remote.overflowed if remote else 0)}
+    def interfaces(self) -> list[dict[str, Any]]:
+        if self._is_embedded and (remote := self._remote):
+            return remote.interfaces()
+        return [
+            {"name": name, "port": port, "state": look_up(name).state}
+            for port, name in self._links.items()
+        ]
 
     def close(self) -> None:
         if remote := self._remote:
             remote.close()
 
     def serve(self, worker: native.Worker, seconds: float) -> bool:
-        if not (remote := self._remote):
-            time.sleep(seconds)
-        elif batch := remote.receive(seconds):
+        if batch := self._packet_ins.take(seconds):
             if self._host.room_kib:
                 self._host.renew_lease()
             self.send(worker.feed(batch))

@@ -8,9 +8,11 @@ from mobius._shared.wording import counted
 
 _RECENT_SECONDS = 60
 # The losses that are Mobius's own doing, and not the traffic's.
-_OWN_LOSSES = {
+OWN_LOSSES = {
     "ring": ("packet", "lost at a full ring"),
-    "queue": ("packet", "lost at the controller's full queue"),
+    "queue": ("packet", "lost on the way from a switch to a host"),
+    "restart": ("packet", "lost to a process that had ended"),
+    "unserved": ("packet", "found no live core"),
     "send": ("frame", "could not be sent"),
     "plugin": ("packet", "passed a plugin that hung or was not loaded"),
     "evicted": ("eviction", "at the memory cap"),
@@ -21,8 +23,8 @@ _OWN_LOSSES = {
 class Health:
     """Remembers when each loss was last seen to grow."""
 
-    def __init__(self) -> None:
-        self._counts = dict.fromkeys(_OWN_LOSSES, 0)
+    def __init__(self, earlier: Mapping[str, Mapping[str, int]]) -> None:
+        self._counts = {reason: earlier[reason]["packets"] for reason in OWN_LOSSES}
         self._grown: dict[str, float] = {}
 
     def observe(self, lost: Mapping[str, Mapping[str, int]]) -> None:
@@ -43,9 +45,11 @@ class Health:
         for worker in stats["workers"]:
             if worker["state"] != "running":
                 yield f"worker {worker['interface']} does not run"
+            elif worker["link"] != "up":
+                yield f"link {worker['interface']}: {worker['link']}"
         if lacks_rules:
             yield "no rule is loaded"
         for reason, when in list(self._grown.items()):
             if time.monotonic() - when < _RECENT_SECONDS:
-                unit, what = _OWN_LOSSES[reason]
+                unit, what = OWN_LOSSES[reason]
                 yield f"recent loss: {counted(self._counts[reason], unit)} {what}, in all"

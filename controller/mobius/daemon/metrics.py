@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
 from prometheus_client.registry import Collector
 
+from mobius.daemon.statistics import LIVE_REASONS
 from mobius.errors import MobiusError, printable
 
 _LOOPBACK = "127.0.0.1"
@@ -16,6 +17,7 @@ _COUNTERS = {
     "refused_changes": "Reloads and ctl changes that left the old policy running",
     "alerts": "Alerts raised",
     "log_failures": "Events that could not be written to the log",
+    "handled_packets": "Packets that a switch handled alone, or that a host received",
     "switch_connections": "P4Runtime sessions opened",
     "switch_packets": "Packets, by what became of them",
     "switch_bytes": "Bytes, by what became of them",
@@ -41,7 +43,7 @@ _COUNTERS = {
 _GAUGES = {
     "switch_up": "1 while the switch is connected",
     "switch_primary": "1 while this controller is primary and its policy is installed",
-    "link_up": "1 while an interface of `mobius run` is up and has a carrier",
+    "link_up": "1 while an interface of a switch or a worker is up and has a carrier",
     "core_up": "0 while a core is drained or dead",
     "plugin_up": "0 once a plugin has hung",
     "worker_up": "1 while the worker answers",
@@ -59,14 +61,16 @@ def _samples(stats: dict[str, Any]) -> Iterator[_Sample]:
         yield _Sample(name, {}, stats[name])
     for name in ("alerts", "log_failures"):
         yield _Sample(name, {"place": "controller"}, stats[name])
-    for reason in ("ring", "queue", "send", "log"):
+    for place, packets in stats["handled"].items():
+        yield _Sample("handled_packets", {"by": place}, packets)
+    for reason in LIVE_REASONS:
         yield _Sample(
             "lost_packets", {"place": "all", "reason": reason}, stats["lost"][reason]["packets"]
         )
     for session in stats["switches"]:
         switch = {"switch": session["address"]}
         for link in session.get("interfaces", ()):
-            yield _Sample("link_up", {"interface": link["name"]}, link["state"] == "up")
+            yield _Sample("link_up", switch | {"interface": link["name"]}, link["state"] == "up")
         yield _Sample("switch_up", switch, session["state"] != "connecting")
         yield _Sample("switch_primary", switch, session["state"] == "primary")
         yield _Sample("switch_connections", switch, session["connections"])
@@ -84,6 +88,7 @@ def _samples(stats: dict[str, Any]) -> Iterator[_Sample]:
         yield _Sample("worker_restarts", place, worker["restarts"])
         if "host" in worker:
             yield from (_Sample(name, place, worker[name]) for name in ("alerts", "log_failures"))
+            yield _Sample("link_up", {"interface": worker["interface"]}, worker["link"] == "up")
             yield from _host_samples(place, worker)
 
 

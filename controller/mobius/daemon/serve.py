@@ -5,6 +5,7 @@ import re
 import socket
 import threading
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -26,12 +27,13 @@ from mobius.daemon.plan import Planner
 from mobius.daemon.rule_changes import count_rules
 from mobius.daemon.signals import RELOAD, STOP, Signals
 from mobius.daemon.state import find_state, shelter_state
-from mobius.daemon.worker import require_interface
+from mobius.daemon.worker import require_link
 from mobius.daemon.workers import Child
 from mobius.errors import MobiusError
 from mobius.runtime.pipeline import Pipeline
 
 _TICK_SECONDS = 0.25
+_ACCOUNTS_SECONDS = 1
 _STATS_SECONDS = 60
 
 
@@ -48,14 +50,18 @@ class Options:
 def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
     signals = Signals()
     for interface in options.workers:
-        require_interface(interface)
+        require_link(interface)
     control = options.socket or control_socket()
     with ExitStack() as stack:
         listener = stack.enter_context(closing(Listener(control)))
         log = LiveLog(options.log_dir)
         state = options.state or find_state(options.log_dir)
         make_folder(state.parent)
-        daemon = Daemon(planner, pipeline, options.endpoints, state, log)
+        # Daemons may share a log folder, but never a control socket.
+        totals = f"totals-{zlib.crc32(os.fsencode(control.absolute())):08x}.json"
+        daemon = Daemon(
+            planner, pipeline, options.endpoints, state, options.log_dir / "state" / totals, log
+        )
         daemon.state_path = options.state or shelter_state(options.log_dir)
         if daemon.plan.deployment.rules.files:
             tell(describe_rules(count_rules(daemon.plan.deployment.rules)))
@@ -72,15 +78,14 @@ def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
 
 def _run(daemon: Daemon, endpoints: Sequence[Endpoint], log: LiveLog, signals: Signals) -> None:
     """What may wait for a switch gets a thread, so that a signal is never kept waiting."""
-    next_stats = time.monotonic() + _STATS_SECONDS
+    stopping = threading.Event()
+    accountant = threading.Thread(target=_keep_accounts, args=[daemon, log, stopping], daemon=True)
+    accountant.start()
     while not (taken := signals.wait(_TICK_SECONDS)) & STOP:
         _feed_watchdog()
         log.tend()
         if taken & RELOAD:
             threading.Thread(target=_reload, args=[daemon], daemon=True).start()
-        if time.monotonic() >= next_stats:
-            next_stats = time.monotonic() + _STATS_SECONDS
-            threading.Thread(target=lambda: _log_stats(log, daemon.stats()), daemon=True).start()
         for endpoint in endpoints:
             endpoint.tend()
         for child in daemon.children:
@@ -88,6 +93,18 @@ def _run(daemon: Daemon, endpoints: Sequence[Endpoint], log: LiveLog, signals: S
         for session in daemon.sessions:
             if session.failed:
                 raise MobiusError(f"{session.address}: the session has failed")
+        if not accountant.is_alive():
+            raise MobiusError("the statistics cannot be kept")
+    stopping.set()
+
+
+def _keep_accounts(daemon: Daemon, log: LiveLog, stopping: threading.Event) -> None:
+    next_event = time.monotonic() + _STATS_SECONDS
+    while not stopping.wait(_ACCOUNTS_SECONDS):
+        stats = daemon.stats()
+        if time.monotonic() >= next_event and not stopping.is_set():
+            next_event += _STATS_SECONDS
+            _log_stats(log, stats)
 
 
 def _feed_watchdog() -> None:

@@ -1,12 +1,14 @@
 """One switch: keeps a connection to it, and keeps it running the daemon's plan."""
 
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mobius.daemon import hits
+from mobius._shared.links import FOLLOW_SECONDS
+from mobius.daemon import hits, ledger, statistics
 from mobius.daemon.endpoint import Attachment, Endpoint
 from mobius.daemon.log import LiveLog
 from mobius.daemon.notices import Status, tell
@@ -14,17 +16,18 @@ from mobius.daemon.plan import Plan
 from mobius.daemon.shunts import set_shunted
 from mobius.daemon.state import Flow
 from mobius.errors import MobiusError
+from mobius.pipeline import constants
 from mobius.policy.settings import Core
 from mobius.runtime.balancer import Balancer
 from mobius.runtime.controller import Controller
 from mobius.runtime.counters import as_json
 from mobius.runtime.pipeline import Pipeline
 
-_TICK_SECONDS = 0.1
 _CHECK_SECONDS = 1
 _RETRY_SECONDS = 1
 _BUSY_SECONDS = 5
 _NO_READINGS: dict[str, Any] = {"switch": None, "cores": [], "unserved": 0}
+_LINK_KEYS = ("name", "port", "state", "kernel_packets", "not_received", "not_sent")
 
 
 class Session:
@@ -38,7 +41,10 @@ class Session:
         self._wanted = self._installed = plan
         self._controller: Controller | None = None  # while it is primary
         self._balancer: Balancer | None = None  # keeps its maps from one connection to the next
-        self._dead_ports: frozenset[int] = frozenset()
+        self._dead_ports: frozenset[int] = frozenset()  # of workers
+        self._down_ports: frozenset[int] = frozenset()
+        self._host_cores: set[int] = set()  # of all policies so far
+        self._loading, self._stood_by = "", False
         self._earlier_hits = hits.Hits()
         self._readings = _NO_READINGS
         self._connections = 0
@@ -101,25 +107,70 @@ class Session:
                 total.update(hits.read_hits(controller, self._installed, controller.bank))
             return total
 
-    def stats(self) -> dict[str, Any]:
+    def cores(self) -> list[dict[str, Any]]:
         with self._unless_busy() as balancer:
             if balancer:
-                self._readings = {
-                    "switch": as_json(
-                        balancer.controller.counters.totals(self._endpoint.header_bytes)
-                    ),
-                    "cores": [core._asdict() for core in balancer.cores()],
-                    "unserved": balancer.unserved(),
-                }
-        return {
+                return [core._asdict() for core in balancer.cores()]
+        return list(self._readings["cores"])
+
+    def read_switch(self) -> tuple[dict[str, Any], ledger.SwitchReading | None]:
+        """Its statistics and, if it could be read just now, what the ledger needs."""
+        reading = None
+        with self._unless_busy() as balancer:
+            if balancer:
+                reading = self._read(balancer)
+        stats = {
             "address": self.address,
-            "state": self.role,
+            "state": self.role if reading or self.role != "primary" else self._shown_role(),
             "message": self._status.message,
             "connections": self._connections,
             **self._readings,
-            "host": self.host.stats(),
-            **self._endpoint.stats(),
         }
+        return stats, reading
+
+    def _shown_role(self) -> str:
+        """It may have become primary since it could not be read."""
+        return "primary" if self._readings["switch"] else "installing"
+
+    def _read(self, balancer: Balancer) -> ledger.SwitchReading:
+        endpoint = self._endpoint
+        given = balancer.given(sorted(self._host_cores)) if endpoint.packet_ins else {}
+        readings = {
+            "switch": as_json(balancer.controller.counters.totals(endpoint.header_bytes)),
+            "cores": [core._asdict() for core in balancer.cores()],
+            "unserved": balancer.unserved(),
+        }
+        interfaces = endpoint.interfaces()
+        shown = [{key: each[key] for key in _LINK_KEYS if key in each} for each in interfaces]
+        self._readings = readings | {"interfaces": shown}
+        counted = [each for each in interfaces if "kernel_packets" in each]
+        stood_by, self._stood_by = self._stood_by, False
+        return ledger.SwitchReading(
+            statistics.of_switch(readings, counted, given),
+            self._loading,
+            stood_by,
+            statistics.of_links(counted),
+        )
+
+    def read_host(self) -> tuple[dict[str, Any], ledger.Counts]:
+        """The controller's statistics, and what the ledger needs."""
+        host, port = self.host.stats(), constants.CPU_PORT
+        if packet_ins := self._endpoint.packet_ins:
+            refused = packet_ins.overflowed
+            counts = statistics.of_host(host, port, packet_ins.arrived, refused)
+        else:  # each worker calls its own switch, so nothing is lost between them
+            refused, given = 0, {ledger.given(port << 3): host["packets"]}
+            counts = {**statistics.of_host(host, port, host["packets"], refused), **given}
+        return {"host": host, "not_received": refused}, counts
+
+    def catch_up(self) -> bool:
+        """Waits until all that the switch has given its hosts has arrived. False if it cannot."""
+        try:
+            if controller := self._controller:
+                controller.connection.exchange(b"")
+        except MobiusError:
+            return False
+        return True
 
     def finish(self) -> None:
         """Leave no packet waiting for this controller."""
@@ -169,15 +220,29 @@ class Session:
                     pass  # the connection is needed until `close`
                 elif not remote.primary.is_set():
                     self._resign("standby")
+                    self._stood_by = True
                     self._status.set(f"{self.address}: standing by; another controller is primary")
                 elif not self._controller or time.monotonic() >= next_check:
                     if not self._controller:
                         on_election()
                     self._repair(remote)
                     next_check = time.monotonic() + _CHECK_SECONDS
-                remote.lost.wait(_TICK_SECONDS)
+                self._follow_ports()
+                remote.lost.wait(FOLLOW_SECONDS)
         finally:
             self._resign("connecting")
+
+    def _follow_ports(self) -> None:
+        with suppress(MobiusError):  # the connection's loss is told of elsewhere
+            links = self._endpoint.interfaces() if self._endpoint.packet_ins else ()
+            down = frozenset(each["port"] for each in links if each["state"] != "up")
+            if down != self._down_ports:
+                for each in links:
+                    if each["port"] in down ^ self._down_ports:
+                        tell(f"{self.address}: link {each['name']}: {each['state']}")
+                with self._lock:
+                    self._down_ports = down
+                    self.set_dead_ports(self._dead_ports)
 
     def _resign(self, role: str) -> None:
         with self._lock:
@@ -187,8 +252,11 @@ class Session:
     def _repair(self, remote: Attachment) -> None:
         with self._lock:
             # The question also finds a connection that has died in silence.
-            if remote.cookie() != self._pipeline.cookie or not self._controller:
+            needs_loading = remote.cookie() != self._pipeline.cookie
+            if needs_loading or not self._controller:
                 self._resign("installing")
+                if needs_loading:
+                    self._loading = secrets.token_hex(8)
                 self._controller = Controller(remote, self._pipeline)
             try:
                 if self.role != "primary" or self._installed is not self._wanted:
@@ -206,6 +274,7 @@ class Session:
         before, bank = self._installed, None if first else controller.bank
         changed = balancer.install(plan.deployment)
         self._installed = plan
+        self._host_cores |= {c.id for c in plan.cores if c.number >= constants.FIRST_HOST_PORT}
         self._place_cores(balancer)
         if first:
             self._endpoint.begin()
@@ -229,4 +298,4 @@ class Session:
             with suppress(MobiusError):  # the policy no longer has it, or has no other
                 balancer.drain(core)
         for core in plan.cores:
-            balancer.set_alive(core, core.number not in self._dead_ports)
+            balancer.set_alive(core, core.number not in self._dead_ports | self._down_ports)

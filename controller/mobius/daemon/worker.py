@@ -1,5 +1,6 @@
 """A process behind a switch port. It runs the plugins that a daemon gives it, and outlives it."""
 
+import os
 import socket
 import threading
 import time
@@ -8,37 +9,46 @@ from pathlib import Path
 from typing import Any
 
 from mobius._shared import native
+from mobius._shared.links import FOLLOW_SECONDS, Links, require_interface
 from mobius.daemon import channel
 from mobius.daemon.log import LiveLog
-from mobius.daemon.notices import Status
+from mobius.daemon.notices import Status, tell
 from mobius.daemon.plugin_host import PluginHost
 from mobius.daemon.signals import STOP, Signals
 from mobius.errors import MobiusError
+from mobius.pipeline import constants
 
 _RETRY_SECONDS = 0.5
+_PARTING_SECONDS = 2
+_LEAST_MTU = 1500 + constants.TO_HOST_BYTES
 
 
-def require_interface(name: str) -> None:
-    if name not in (each for _, each in socket.if_nameindex()):
-        raise MobiusError(f"there is no network interface named {name}")
+def require_link(name: str) -> None:
+    if (mtu := require_interface(name).mtu) < _LEAST_MTU:
+        raise MobiusError(
+            f"{name} has an MTU of {mtu}, too small for a full frame and the switch's header; "
+            f"give both ends of a worker's link {_LEAST_MTU} or more"
+        )
 
 
 def work(port: int, interface: str, socket_path: Path, log_dir: Path) -> None:
     signals = Signals()
-    require_interface(interface)
+    require_link(interface)
     try:
         link = native.Link(interface)
     except MobiusError as error:
         raise MobiusError(f"{error} (a worker needs CAP_NET_RAW)") from None
-    log = LiveLog(log_dir)
+    log, links = LiveLog(log_dir), Links([interface], link)
     with closing(PluginHost([link], log)) as host:
-        follower = _Follower(port, interface, socket_path, link, host, log)
+        follower = _Follower(port, interface, socket_path, links, host, log)
         follower.start()
-        while not signals.wait(1) & STOP:
+        while not signals.wait(FOLLOW_SECONDS) & STOP:
             log.tend()
-            require_interface(interface)
+            for news in links.follow():
+                tell(news)
             if host.failed or not follower.is_alive():
                 raise MobiusError(f"worker {interface} has failed")
+    follower.part()
 
 
 class _Follower(threading.Thread):
@@ -49,30 +59,57 @@ class _Follower(threading.Thread):
         port: int,
         interface: str,
         socket_path: Path,
-        link: native.Link,
+        links: Links,
         host: PluginHost,
         log: LiveLog,
     ) -> None:
         super().__init__(daemon=True)
         self._port, self._interface, self._path = port, interface, socket_path
-        self._link, self._host, self._log = link, host, log
+        self._links, self._host, self._log = links, host, log
+        self._daemon: channel.Channel | None = None
+        self._is_parting = False
 
     def run(self) -> None:
         status = Status()
-        while True:
+        while not self._is_parting:
             try:
                 with closing(channel.connect(self._path)) as daemon, suppress(OSError):
-                    if not daemon.trusted:  # its orders are code
-                        raise MobiusError(f"{self._path} belongs to another user")
-                    wiring = {"port": self._port, "interface": self._interface}
-                    daemon.send({"command": "attach", "arguments": wiring})
-                    daemon.receive_result()
+                    self._attach(daemon)
                     status.set("")
-                    while True:
-                        daemon.send(self._obey(*daemon.receive_order()))
+                    self._follow(daemon)
             except MobiusError as error:
                 status.set(f"worker {self._interface}: {error}; trying again")
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(0 if self._is_parting else _RETRY_SECONDS)
+
+    def part(self) -> None:
+        """Give the daemon the last counts, so that it takes none of these packets for lost."""
+        self._is_parting = True
+        if daemon := self._daemon:
+            with suppress(OSError):
+                daemon.socket.shutdown(socket.SHUT_RD)
+            self.join(_PARTING_SECONDS)
+
+    def _attach(self, daemon: channel.Channel) -> None:
+        if not daemon.trusted:  # its orders are code
+            raise MobiusError(f"{self._path} belongs to another user")
+        wiring = {"port": self._port, "interface": self._interface}
+        daemon.send({"command": "attach", "arguments": wiring})
+        tables = daemon.receive_descriptors()
+        try:
+            native.join_tables(self._host.merger, tables)
+        finally:
+            for descriptor in tables:
+                os.close(descriptor)
+
+    def _follow(self, daemon: channel.Channel) -> None:
+        self._daemon = daemon
+        try:
+            while True:
+                daemon.send(self._obey(*daemon.receive_order()))
+        finally:
+            self._daemon = None
+            if self._is_parting:
+                daemon.send({"last_stats": self._stats()})
 
     def _obey(self, order: str, *arguments: Any) -> dict[str, Any]:
         actions: Any = {"load": self._host.load, "keep": self._host.keep, "stats": self._stats}
@@ -82,10 +119,6 @@ class _Follower(threading.Thread):
             return {"error": str(error)}
 
     def _stats(self) -> dict[str, Any]:
-        not_received, not_sent = self._link.losses()
-        return {
-            "host": self._host.stats(),
-            "not_received": not_received,
-            "not_sent": not_sent,
-            **self._log.stats(),
-        }
+        host, (link,) = self._host.stats(), self._links.stats()
+        counts = {name: link[name] for name in ("kernel_packets", "not_received", "not_sent")}
+        return {"host": host, "link": link["state"], **counts, **self._log.stats()}

@@ -1,5 +1,7 @@
 """The daemon's side of its workers: those that it starts, and those that come by themselves."""
 
+import secrets
+import select
 import subprocess
 import sys
 import threading
@@ -9,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mobius.daemon.channel import Channel
+from mobius.daemon.channel import Channel, result_of
 from mobius.daemon.notices import tell
 from mobius.daemon.plugin_host import PluginVersion
 from mobius.errors import MobiusError
@@ -20,11 +22,21 @@ _STOP_SECONDS = 20
 _LONGEST_PAUSE = 30
 
 
+def life_of(pid: int) -> str | None:
+    """Tells a running process from any other that has had its ID."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (OSError, ValueError):
+        return None
+    return None if state in b"ZX" else f"{pid}:{int(fields[18])}"
+
+
 class Attached:
     """A worker at the other end of a channel. It is given up once `gone` is set."""
 
     def __init__(self, channel: Channel, port: int, interface: str) -> None:
         self.port, self.interface, self.pid = port, interface, channel.peer_pid
+        self.life = life_of(self.pid) or f"0:{secrets.token_hex(8)}"
         self.gone = threading.Event()
         self.silent = False
         self.stats: dict[str, Any] = {}
@@ -32,6 +44,10 @@ class Attached:
         self._lock = threading.RLock()
         self._loaded: list[str] | None = None
         self._is_loading = False  # which can take minutes
+
+    @property
+    def has_link(self) -> bool:
+        return self.stats.get("link") == "up"
 
     def load(self, plugins: Sequence[PluginVersion]) -> None:
         digests = [plugin.spec.name + plugin.digest for plugin in plugins]
@@ -46,11 +62,21 @@ class Attached:
     def keep(self, names: Sequence[str]) -> None:
         self._call(_LOAD_SECONDS, "keep", names)
 
-    def refresh(self) -> None:
-        """Waits its turn, so that what it reads is never older than the call."""
-        if not self._is_loading:
-            with self._lock:
+    def refresh(self) -> bool:
+        """Waits its turn, so that `stats` is no older than the call. False if it is busy."""
+        if self._is_loading:
+            return False
+        with self._lock:
+            self.stats = self._call(_ANSWER_SECONDS, "stats") or self.stats
+        return True
+
+    def await_end(self, seconds: float) -> bool:
+        if not self.gone.is_set():
+            hangup = select.poll()
+            hangup.register(self._channel.socket, select.POLLHUP)
+            if hangup.poll(seconds * 1000):
                 self.stats = self._call(_ANSWER_SECONDS, "stats") or self.stats
+        return self.gone.is_set()
 
     def _call(self, seconds: float, *order: Any) -> Any:
         """A worker that has gone holds up no change: it is given the plan when it comes back."""
@@ -59,14 +85,18 @@ class Attached:
                 return None
             try:
                 self._channel.socket.settimeout(seconds)
-                self._channel.send_order(order)
-                return self._channel.receive_result()
+                with suppress(BrokenPipeError):  # one that stops has sent its last counts
+                    self._channel.send_order(order)
+                reply = self._channel.receive()
+                if "last_stats" not in reply:
+                    return result_of(reply)
+                self.stats = reply["last_stats"]
             except MobiusError as error:
                 raise MobiusError(f"worker {self.interface}: {error}") from None
             except OSError as error:
                 self.silent = isinstance(error, TimeoutError)
-                self.gone.set()
-                return None
+            self.gone.set()
+            return None
 
 
 class Child:

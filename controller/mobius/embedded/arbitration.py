@@ -10,6 +10,7 @@ from mobius.embedded.status import StatusError, require
 
 MOST_CLIENTS = 16
 _MOST_UNREAD_BYTES = 32 << 20
+_BEHIND_BYTES = 1 << 20
 _MESSAGE_OVERHEAD = 64
 
 
@@ -24,6 +25,10 @@ class Client:
     )
     _unread_bytes: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._unread_bytes > _BEHIND_BYTES
 
     def send(self, message: p4r.StreamMessageResponse) -> bool:
         wire = message.SerializeToString()

@@ -41,6 +41,7 @@ class Server:
         tls: Tls | None = None,
     ) -> None:
         self._service = Service(switch, interfaces or {}, program)
+        self.links = self._service.links
         # A stream holds a thread for as long as it lasts.
         threads = ThreadPoolExecutor(2 * MOST_CLIENTS)
         self._server = grpc.server(threads, [self._service.handler()], options=_OPTIONS)

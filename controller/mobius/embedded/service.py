@@ -1,7 +1,9 @@
 """The P4Runtime service of a live switch."""
 
 import contextlib
+import json
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +11,8 @@ import grpc
 from finsy.proto import p4i, p4r, rpc_code, rpc_status
 
 from mobius._shared.batch import unpack
-from mobius._shared.sockets import EMBEDDED_MARK
+from mobius._shared.links import Links
+from mobius._shared.sockets import EMBEDDED_MARK, INTERFACES_CALL
 from mobius.embedded.arbitration import Arbiter, Client
 from mobius.embedded.layout import lay_out
 from mobius.embedded.packet_io import ControllerHeader
@@ -20,7 +23,7 @@ from mobius.embedded.switch import EmbeddedSwitch
 _SERVICE = p4r.DESCRIPTOR.services_by_name["P4Runtime"].full_name
 _API_VERSION = "1.4.1"
 _DIGEST_TICK_SECONDS = 0.05
-_PORT_LOSSES = ("not received", "not sent", "packet-ins")
+_READER_SECONDS = 0.002
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _Set = p4r.SetForwardingPipelineConfigRequest
 _Get = p4r.GetForwardingPipelineConfigRequest
@@ -67,6 +70,8 @@ class Service:
         if program is not None:
             switch.set_pipeline(p4i.P4Info(), program)
         self._ports = switch.open_ports(interfaces)
+        self._numbers = sorted(interfaces)
+        self.links = Links([interfaces[port] for port in self._numbers], self._ports)
         self._unread = 0
         self._stopping = False
         self._pump = threading.Thread(target=self._deliver, daemon=True)
@@ -75,7 +80,9 @@ class Service:
     def stop(self) -> dict[str, int]:
         """End forwarding, and count what was lost other than by the program's choice."""
         self._stopping = True
-        losses = dict(zip(_PORT_LOSSES, self._ports.stop(), strict=True))
+        losses = {"packet-ins": self._ports.stop()}
+        for name in ("not_received", "not_sent"):
+            losses[name.replace("_", " ")] = sum(each[name] for each in self._ports.stats())
         self._pump.join()
         return {**self._switch.losses(), **losses, "unread by the controller": self._unread}
 
@@ -90,6 +97,7 @@ class Service:
             "SetForwardingPipelineConfig": one(self._set_config, _Set.FromString),
             "GetForwardingPipelineConfig": one(self._get_config, _Get.FromString),
             "StreamChannel": both(self._stream, p4r.StreamMessageRequest.FromString),
+            INTERFACES_CALL: one(self._interfaces),
         }
         return grpc.method_handlers_generic_handler(_SERVICE, methods)
 
@@ -111,6 +119,11 @@ class Service:
     def _capabilities(self, _request: bytes, context: grpc.ServicerContext) -> bytes:
         context.set_trailing_metadata([EMBEDDED_MARK])
         return p4r.CapabilitiesResponse(p4runtime_api_version=_API_VERSION).SerializeToString()
+
+    def _interfaces(self, _request: bytes, _context: grpc.ServicerContext) -> bytes:
+        """As JSON. P4Runtime has no word on links. The counts begin with the program's own."""
+        each = zip(self._numbers, self.links.stats(), strict=True)
+        return json.dumps([link | {"port": port} for port, link in each]).encode()
 
     def _write(self, request: p4r.WriteRequest, context: grpc.ServicerContext) -> bytes:
         with _statuses(context):
@@ -149,6 +162,7 @@ class Service:
 
     def _commit(self, config: _Config) -> None:
         self._switch.set_pipeline(config.message.p4info, config.message.p4_device_config)
+        self.links.begin_counts(afresh=True)
         self._config, self._saved = config, None
 
     def _get_config(self, request: _Get, context: grpc.ServicerContext) -> bytes:
@@ -218,5 +232,10 @@ class Service:
             if config := self._config:
                 packets = (config.packet_in.to_packet(record.frame) for record in unpack(batch))
                 messages += [p4r.StreamMessageResponse(packet=p) for p in packets if p is not None]
-            primary = self._arbiter.primary
-            self._unread += sum(not (primary and primary.send(message)) for message in messages)
+            for message in messages:
+                # What a slow controller cannot take waits at the ports, which heed priorities.
+                while (primary := self._arbiter.primary) and primary.is_behind:
+                    if self._stopping:
+                        break
+                    time.sleep(_READER_SECONDS)
+                self._unread += self._stopping or not (primary and primary.send(message))

@@ -24,7 +24,9 @@ _REASONS = {
 # The daemon's, whose sizes are not known.
 _LIVE_REASONS = {
     "ring": ("packet", "that found a ring full"),
-    "queue": ("packet", "that found the controller's queue full"),
+    "queue": ("packet", "that a switch gave a host, and that did not reach it"),
+    "restart": ("packet", "that came to a process which had ended, or that it had not reported"),
+    "unserved": ("packet", "that found no live core"),
     "send": ("frame", "that could not be sent"),
     "log": ("event", "that could not be written"),
 }

@@ -186,6 +186,12 @@ class Balancer:
         time_ns = round(self._last.time * 1e9) if self._last else 0
         return read_top_flows(self.controller.connection, self._services, time_ns)
 
+    def given(self, cores: Sequence[int]) -> dict[int, int]:
+        """The packets that the switch has sent to each of these, by its ID."""
+        cells = [core * constants.CORE_CELLS + constants.CORE_GIVEN for core in cores]
+        counts = self.controller.counters.read("core_events", cells)
+        return {core: count.packets for core, count in zip(cores, counts, strict=True)}
+
     def unserved(self) -> int:
         """Packets that were due to a service with no usable core."""
         row = self._read("core_events", [constants.NO_CORE], constants.CORE_CELLS)

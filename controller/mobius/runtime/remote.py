@@ -1,11 +1,11 @@
 """A switch at the other end of P4Runtime."""
 
+import json
 import os
 import queue
 import secrets
 import ssl
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,15 +16,16 @@ import grpc
 from finsy.proto import U128, p4r, p4r_grpc, rpc_code, rpc_status
 
 from mobius._shared.batch import Record, pack, unpack
-from mobius._shared.sockets import EMBEDDED_MARK
+from mobius._shared.sockets import EMBEDDED_MARK, INTERFACES_CALL
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.runtime.frames import Report, from_host
 from mobius.runtime.pipeline import Pipeline, sized_for_bmv2
+from mobius.runtime.packet_ins import PacketIns
 
 _CALL_SECONDS = 120  # a switch may take this long to load a pipeline or to read a large table
 _PROBE_SECONDS = 30
-_LIVE_BACKLOG = 4096
+_FIRST_BARRIER_SECONDS = 5
 _ANSWER_BACKLOG = 1 << 20
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -74,7 +75,7 @@ class Remote:
     """One P4Runtime session. Once `lost` is set, it is of no more use.
 
     The stream is always read, so a busy controller never holds up the switch: live packets that
-    nobody takes in time are counted in `overflowed`. It takes over whenever the switch has no
+    nobody takes in time are counted in `packet_ins`. It takes over whenever the switch has no
     primary.
     """
 
@@ -86,18 +87,19 @@ class Remote:
         election_id: int = 1,
         tls: Tls | None = None,
         timeout: float = 10,
+        packet_ins: PacketIns | None = None,
     ) -> None:
         self.address = address
         self.primary = threading.Event()
         self.lost = threading.Event()
-        self.overflowed = 0
+        self.packet_ins = packet_ins or PacketIns()
+        self._has_cpu_port = threading.Event()
         self._device_id, self._election_id = device_id, U128.encode(election_id)
         self._cause = "the connection was closed"
         self._settled = threading.Event()
         self._exchanging = threading.Lock()
         self._outgoing: queue.SimpleQueue[p4r.StreamMessageRequest | None] = queue.SimpleQueue()
         self._answers: queue.Queue[bytes | None] = queue.Queue(_ANSWER_BACKLOG)
-        self._live: queue.Queue[Record] = queue.Queue(_LIVE_BACKLOG)
 
         self._channel = _channel(address, tls)
         self._stub: Any = p4r_grpc.P4RuntimeStub(self._channel)
@@ -145,13 +147,15 @@ class Remote:
                 self._answers.put_nowait(None)
 
     def _sort(self, frame: bytes) -> None:
-        try:
-            if len(frame) >= constants.TO_HOST_BYTES and Report.read(frame).number:
+        if not self._has_cpu_port.is_set():
+            self._has_cpu_port.set()
+        if len(frame) < constants.TO_HOST_BYTES:
+            return
+        if (report := Report.read(frame)).number:
+            with suppress(queue.Full):
                 self._answers.put_nowait(frame)
-            else:
-                self._live.put_nowait(Record(constants.CPU_PORT, frame, time.time_ns()))
-        except queue.Full:
-            self.overflowed += 1
+        elif report.ether_type == constants.HOST_ETHER_TYPE:
+            self.packet_ins.put(report, frame)
 
     def _error(self, cause: str) -> MobiusError:
         return MobiusError(f"{self.address}: {cause}")
@@ -173,6 +177,18 @@ class Remote:
             _, call = self._stub.Capabilities.with_call(p4r.CapabilitiesRequest(), _PROBE_SECONDS)
             return EMBEDDED_MARK in map(tuple, call.trailing_metadata() or ())
         return False
+
+    def interfaces(self) -> list[dict[str, Any]]:
+        """The embedded switch's, with their states and counts."""
+        service = p4r.DESCRIPTOR.services_by_name["P4Runtime"].full_name
+        call = self._channel.unary_unary(f"/{service}/{INTERFACES_CALL}")
+        with self._calling():
+            try:
+                return list(json.loads(call(b"", _PROBE_SECONDS)))
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                    return []
+                raise
 
     def cookie(self) -> int | None:
         request = p4r.GetForwardingPipelineConfigRequest(
@@ -220,12 +236,7 @@ class Remote:
 
     def receive(self, timeout: float) -> bytes:
         """The live packets that the switch has sent to the controller; maybe none."""
-        records = []
-        with suppress(queue.Empty):
-            records.append(self._live.get(timeout=timeout))
-            while len(records) < _LIVE_BACKLOG:
-                records.append(self._live.get_nowait())
-        return pack(records)
+        return self.packet_ins.take(timeout)
 
     def exchange(self, batch: bytes) -> bytes:
         token = 1 << 63 | secrets.randbits(63)  # above every packet number
@@ -235,14 +246,17 @@ class Remote:
             if not self.primary.is_set():
                 raise self._error("another controller is primary")
             self.send(batch + pack([Record(constants.CPU_PORT, barrier)]))
-            while (answer := self._next_answer())[0].number != token:
+            while (answer := self._next_answer(is_barrier=not batch))[0].number != token:
                 if answer[0].op != constants.OP_BARRIER:  # else one that was given up on
                     answers.append(answer)
         answers.sort(key=lambda answer: answer[0].number)  # flows may overtake each other
         return pack(Record(constants.CPU_PORT, frame, r.time_ns) for r, frame in answers)
 
-    def _next_answer(self) -> tuple[Report, bytes]:
+    def _next_answer(self, is_barrier: bool) -> tuple[Report, bytes]:
         try:
+            if is_barrier and not self._has_cpu_port.wait(_FIRST_BARRIER_SECONDS):
+                self.check()
+                raise queue.Empty
             frame = self._answers.get(timeout=_CALL_SECONDS / 4)
         except queue.Empty:
             cause = f"no packet comes back; the switch's CPU port must be {constants.CPU_PORT}"
