@@ -118,7 +118,7 @@ void set_tunnel_ports(WorkerSettings& settings, nb::handle vxlan, nb::handle gen
 
 // What spans flows, and so is counted over all workers of a machine.
 std::vector<SharedMemory*> shared_memories(Merger& merger) {
-  return {&merger.thresholds().memory()};
+  return {&merger.thresholds().memory(), &merger.host_bits().memory()};
 }
 
 std::vector<int> share_tables(Merger& merger) {

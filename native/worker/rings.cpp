@@ -107,7 +107,9 @@ void Rings::process(Share& share) {
     if (worker.output().alerts.size() > kMostUnloggedAlerts) worker.publish();
   });
   worker.end_batch(clock_ns);
-  if (!worker.output().alerts.empty() || !worker.output().events.empty()) worker.publish();
+  const Output& made = worker.output();
+  if (made.alerts.size() + made.records.size() + made.flows.size() + made.events.size())
+    worker.publish();
 }
 
 void Rings::send(Share& share, uint16_t port, Bytes frame) {

@@ -117,6 +117,8 @@ def stats(
             for name, count in _counts(session["switch"])
         ]
         yield from columns(rows)
+        if unjudged := (session["switch"] or {}).get("unjudged"):
+            yield f"  {counted(unjudged, 'held packet')} found no host to judge them"
         for each in session.get("interfaces", ()):
             packets = (
                 [counted(each["kernel_packets"], "packet")] if "kernel_packets" in each else []

@@ -62,6 +62,7 @@ def run(
     inline: Annotated[
         bool, typer.Option("--inline", help="Forward between the interfaces, and drop.")
     ] = False,
+    events: options.EventsOption = None,
     workers: WorkersOption = None,
     log_dir: LogDirOption = Path(),
     state: StateOption = None,
@@ -85,7 +86,15 @@ def run(
     from mobius.runtime.pipeline import v1model
 
     sources = options.Sources(
-        policy, rules, variables, suricata_config, classification, thresholds, midstream, inline
+        policy,
+        rules,
+        variables,
+        suricata_config,
+        classification,
+        thresholds,
+        midstream,
+        inline,
+        events,
     )
     if not workers:
         tests = (cell.test for cell in sources.definition().memory.values())

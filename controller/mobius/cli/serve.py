@@ -39,6 +39,7 @@ def serve(
     thresholds: options.ThresholdsOption = None,
     midstream: options.MidstreamOption = False,
     inline: options.InlineOption = False,
+    events: options.EventsOption = None,
     switches: Annotated[
         list[str] | None,
         typer.Option(
@@ -130,6 +131,7 @@ def serve(
         thresholds,
         midstream,
         inline or None,
+        events,
     )
     pipeline, profile = v1model(), V1MODEL
     if build and port_map:

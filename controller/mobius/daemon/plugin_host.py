@@ -9,6 +9,8 @@ from mobius._shared import native
 from mobius._shared.batch import Record, pack
 from mobius.compiler.plugins import PluginSpec
 from mobius.daemon.log import LiveLog
+from mobius.daemon.notices import tell
+from mobius.errors import MobiusError
 from mobius.host.host import Host
 from mobius.host.plugins import Starter
 from mobius.pipeline import constants
@@ -97,6 +99,10 @@ class PluginHost:
                 thread.join()
         for worker in self.workers:
             self._link.send(worker.finish())
+        try:
+            self._host.save_datasets()
+        except MobiusError as error:  # the rest of the stop must still be done
+            tell(error)
 
     def _run(self, link: Link, worker: native.Worker) -> None:
         next_tick = 0.0

@@ -19,9 +19,10 @@ from mobius._shared.batch import Record, pack, unpack
 from mobius._shared.sockets import EMBEDDED_MARK, INTERFACES_CALL
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
+from mobius.runtime.connection import PRIORITY_QUEUES
 from mobius.runtime.frames import Report, from_host
-from mobius.runtime.pipeline import Pipeline, sized_for_bmv2
 from mobius.runtime.packet_ins import PacketIns
+from mobius.runtime.pipeline import Pipeline, sized_for_bmv2
 
 _CALL_SECONDS = 120  # a switch may take this long to load a pipeline or to read a large table
 _PROBE_SECONDS = 30
@@ -259,7 +260,8 @@ class Remote:
                 raise queue.Empty
             frame = self._answers.get(timeout=_CALL_SECONDS / 4)
         except queue.Empty:
-            cause = f"no packet comes back; the switch's CPU port must be {constants.CPU_PORT}"
+            needed = f"{constants.CPU_PORT}, with {PRIORITY_QUEUES} priority queues"
+            cause = f"no packet comes back; the switch's CPU port must be {needed}"
             raise self._error(cause) from None
         if frame is None:
             raise self._error(self._cause)
