@@ -24,6 +24,10 @@ EVERYWHERE = {"HOME_NET": "any", "EXTERNAL_NET": "any"}
 _TIMED_SCAN = "bench/_timed_scan.py"
 
 
+class FailedError(SystemExit):
+    """An engine's run failed, which ends a benchmark unless it expects that."""
+
+
 class Alert(NamedTuple):
     sid: int
     source: str
@@ -146,7 +150,7 @@ def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -
         wall = time.monotonic() - start
         if process.returncode:
             said.seek(0)
-            sys.exit(f"{words[0]} failed: {said.read()}")
+            raise FailedError(f"{words[0]} failed: {said.read()}")
         events = _events_in(Path(name))
         times = Path(name, "times")
         timed = [*map(float, times.read_text().split())] if times.exists() else []

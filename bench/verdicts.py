@@ -87,10 +87,12 @@ def records() -> bool:
         return True
     ours, theirs = Counter[Record](), Counter[Record]()
     for capture in (c for name in ("protocols", "captures") for c in corpus(name).glob("*.pcap*")):
-        # Suricata 7 cannot read every link type.
-        if logged := engines.suricata(capture, Path(os.devnull), {}, parsers=True).records:
-            ours += records_of(engines.scan_here(capture, Path(os.devnull)))
-            theirs += logged
+        try:
+            theirs += engines.suricata(capture, Path(os.devnull), {}, parsers=True).records
+        except engines.FailedError:
+            say([f"records: Suricata cannot read {capture.name}, which is left out"])
+            continue
+        ours += records_of(engines.scan_here(capture, Path(os.devnull)))
     for kind in (*FIELDS, ""):
         own, other, both = (
             sum(count for record, count in each.items() if kind in ("", record.kind))

@@ -9,7 +9,7 @@ from support.host_streams import fragment
 from support.host_traffic import Talk
 from support.host_wrappings import WRAPPINGS
 
-STAGES = ["decode", "flow", "stream", "detect", "log"]
+STAGES = ["common", "app", "decode", "flow", "stream", "detect", "log"]
 SOURCES = [
     *(file for stage in STAGES for file in sorted(fuzzing.ROOT.glob(f"native/{stage}/**/*.cpp"))),
     *(

@@ -233,7 +233,12 @@ void HttpParser::end_response_head() {
     request.state = State::kUnframed;
   }
   const bool is_connect = exchange.method() == "CONNECT";
-  if (status == 101 || (is_connect && status / 100 == 2)) return switch_protocols();
+  // What states a length is a body to Suricata, and rules are written for that.
+  const Head& head = exchange.heads[kToClient];
+  const bool states_body = head.find("transfer-encoding") ||
+                           first_number(head.find("content-length").value_or(""), 10) > 0u;
+  if ((status == 101 && !states_body) || (is_connect && status / 100 == 2))
+    return switch_protocols();
   if (is_connect) {
     awaits_tunnel_ = false;
     if (request.state == State::kEarly) request.state = State::kSeeking;
