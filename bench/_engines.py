@@ -101,8 +101,14 @@ def suricata_config(
     enabled: dict[str, dict[str, Any]] = {name: {"enabled": parsers} for name in protocols}
     limits = {"request-body-limit": "100kb", "response-body-limit": "100kb"}
     enabled["http"]["libhtp"] = {"default-config": {"personality": "IDS", **limits}}
-    extended = {"extended": True}
-    records = [{"http": extended}, "dns", {"tls": extended}, "ssh", "quic", "flow"]
+    records = [
+        {"http": {"extended": True}},
+        "dns",
+        {"tls": {"extended": True}},
+        "ssh",
+        "quic",
+        "flow",
+    ]
     log = {"enabled": "yes", "filename": "eve.json", "types": ["alert", *records * parsers]}
     return {
         "vars": {

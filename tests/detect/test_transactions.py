@@ -40,7 +40,7 @@ FIRE = [
     'http.header; strip_pseudo_headers; content:"Host";',
     r'http.uri; pcrexform:"id=(\d+)"; content:"7"; bsize:1;',
     'http.uri; content:"/Dir"; to_lowercase; content:"/dir";',
-    'http.request_body; content:"k=\'"; base64_decode:relative; base64_data; content:"|00 01|sec"; startswith;',
+    'http.request_body; content:"k=\'"; base64_decode:relative; base64_data; content:"|00 01|s";',
     'http.request_body; base64_decode:bytes 4, offset 3; base64_data; content:"s"; endswith;',
     "urilen:15; urilen:14<>16,raw;",
     'http.uri; bsize:>14; content:!"zzz";',
