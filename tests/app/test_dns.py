@@ -63,6 +63,7 @@ def test_rules_read_every_question():
             "dns " + exactly("dns_query", "two.example"): [UP],
             'dns dns.query; content:"One"; dns.query; content:"two";': [UP],
             'dns dns.query; content:"one";': [],
+            "udp " + exactly("frame:dns.pdu", dialogue[1][1]): [DOWN],
             "dns dns.opcode:4;": [UP, DOWN],
             "dns dns.opcode:!4;": [],
             "dns app-layer-event:dns.z_flag_set;": [UP],

@@ -110,6 +110,7 @@ def test_each_kind_of_handshake_has_its_records():
     dialogues = [
         tls.resumed_12(),
         tls.handshake_13(),
+        [hello, *tls.handshake_13()],
         [hello, (DOWN, retry), *tls.handshake_13()],
         [hello, (DOWN, retry), *tls.handshake_13(b"changed")],
         [(UP, tls.hello_of_ssl2()), *tls.handshake_12()[1:]],
@@ -119,7 +120,7 @@ def test_each_kind_of_handshake_has_its_records():
     seen = Seen(each_over(over_tcp, 443, dialogues))
     assert fields(seen, "sni", "version", "session_resumed") == [
         (NAME, "TLS 1.2", True),
-        *[(NAME, "TLS 1.3", None)] * 3,
+        *[(NAME, "TLS 1.3", None)] * 4,
         ("changed", "TLS 1.3", None),
         (None, "TLS 1.2", None),
         (NAME, "TLS 1.2", None),
@@ -172,4 +173,4 @@ def test_a_huge_chain_is_cut_off_and_counted():
     flight = b"".join(tls.record(tls.HANDSHAKE, each) for each in (tls.server_hello(), *pieces))
     seen = Seen(over_tcp([tls.handshake_12()[0], (DOWN, flight)], 443))
     assert fields(seen, "fingerprint") == [(FINGERPRINT,)]
-    assert seen.lost["parser_limit"] == len(chain) - 4 - (128 << 10)
+    assert seen.lost == {"parser_limit": 200_003}

@@ -130,6 +130,12 @@ def _ftpdata_command(draft: Draft, value: str) -> None:
     _number_in(draft, "ftpdata.command", ((number, number),))
 
 
+def _frame(draft: Draft, value: str) -> None:
+    if value != "dns.pdu":
+        raise NotEvaluatedError("frame other than dns.pdu")
+    draft.select(value)
+
+
 def _app_layer_event(draft: Draft, value: str) -> None:
     name, _, event = value.lower().partition(".")
     protocol = next(iter(NAMED.get(name, ())), "") if name != "dcerpc" else name
@@ -187,6 +193,7 @@ WITH_VALUE: dict[str, Keyword] = {
     "filename": _text_in("file.name", nocase=True),
     "fileext": _fileext,
     "filesize": _filesize,
+    "frame": _frame,
     "ftpdata_command": _ftpdata_command,
     "ssh.protoversion": _ssh_protoversion,
     "ssh.softwareversion": _text_in("ssh.software", at_start=True),

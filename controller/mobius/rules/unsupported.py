@@ -14,7 +14,7 @@ _APPLICATION_KEYWORD = re.compile(
     r"(app-layer|cip|dce|dcerpc|dhcp|dnp3|dns|email|enip|file|ftp|ftpdata|gtp|http|http2|ike|ja3"
     r"|ja3s|ja4|krb5|ldap|mdns|modbus|mqtt|nfs|pgsql|quic|rfb|sdp|sip|smb|smtp|snmp|ssh|ssl|tls"
     r"|websocket)[._-][\w.-]+"
-    r"|file(magic|store)|modbus|frame|ftpbounce",
+    r"|file(magic|store)|modbus|ftpbounce",
     re.ASCII,
 )
 _OTHER_KEYWORDS = frozenset(

@@ -181,6 +181,8 @@ void read_queries(const Message& message, Direction, Values& values) {
     values.add_unless_empty(message.text(question.owner));
 }
 
+void read_whole(const Message& message, Direction, Values& values) { values.add(message.bytes()); }
+
 void read_opcode(const Message& message, Direction, Values& values) {
   values.add_number(message.header.opcode());
 }
@@ -204,6 +206,7 @@ const Protocol& dns_protocol() {
             reader<Message, read_queries>,
             Buffer::kRepeats,
             "dns_query"},
+           {"dns.pdu", {kComplete, kComplete}, reader<Message, read_whole>, Buffer::kHidden},
            {"dns.opcode", {kComplete, kComplete}, reader<Message, read_opcode>, Buffer::kHidden}},
       .events = {"z_flag_set", "invalid_opcode", "name_too_long", "too_many_labels"},
       .has_records = true};

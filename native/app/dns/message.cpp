@@ -16,7 +16,9 @@ Message::Unread Message::read(Bytes message) {
   if (header.opcode() > kLastOpcode) flag(Event::kInvalidOpcode);
   const size_t resources = header.is_response() ? header.answers + header.authorities : 0;
   entries_.reserve(std::min<size_t>(header.questions + resources, 32));
-  text_.reserve(resources ? 2 * message.size() : message.size() - Header::kSize);
+  size_ = message.size();
+  text_.reserve(2 * size_);
+  text_ = as_text(message);
 
   Fields fields(message.subspan(Header::kSize));
   const uint16_t counts[] = {header.questions, header.answers, header.authorities};
@@ -87,11 +89,15 @@ bool Message::read_resource(Bytes message, Fields& fields) {
   entry.ttl = fields.number(4);
   Fields data(fields.counted(2));
   if (fields.is_short()) return false;
+  const auto slice_of = [&](Bytes part) {
+    const size_t at = part.empty() ? 0 : part.data() - message.data();
+    return Slice{static_cast<uint32_t>(at), static_cast<uint16_t>(part.size())};
+  };
   // An update deletes records by naming them with no data.
   switch (data.empty() ? 0 : entry.type) {
     case kMx:
     case kSrv:
-      entry.data = keep(data.take(entry.type == kMx ? 2 : 6));
+      entry.data = slice_of(data.take(entry.type == kMx ? 2 : 6));
       [[fallthrough]];
     case kCname:
     case kNs:
@@ -101,32 +107,26 @@ bool Message::read_resource(Bytes message, Fields& fields) {
     case kSoa:
       if (!read_name(message, data, entry.target) || !read_name(message, data, entry.mailbox))
         return false;
-      entry.data = keep(data.take(20));
+      entry.data = slice_of(data.take(20));
       break;
     case kTxt:
-      entry.data = keep(data.counted(1));
+      entry.data = slice_of(data.counted(1));
       while (!data.empty()) {
         if (is_full(message)) return false;
         entries_.push_back(entry);
         // The log repeats the owner for each string, so the limit counts it again.
         text_.append(entry.owner.size, 0);
-        entry.data = keep(data.counted(1));
+        entry.data = slice_of(data.counted(1));
       }
       break;
     case kA:
     case kAaaa:
     case kNull:
     case kSshfp:
-      entry.data = keep(data.rest());
+      entry.data = slice_of(data.rest());
   }
   if (!data.is_short()) entries_.push_back(entry);
   return !data.is_short();
-}
-
-Message::Slice Message::keep(Bytes bytes) {
-  const Slice slice{static_cast<uint32_t>(text_.size()), static_cast<uint16_t>(bytes.size())};
-  text_ += as_text(bytes);
-  return slice;
 }
 
 }  // namespace mobius::app::dns

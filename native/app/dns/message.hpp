@@ -70,6 +70,7 @@ class Message final : public Transaction {
   std::span<const Entry> questions() const { return section(0, ends_[0]); }
   std::span<const Entry> answers() const { return section(ends_[0], ends_[1]); }
   std::span<const Entry> authorities() const { return section(ends_[1], ends_[2]); }
+  Bytes bytes() const { return as_bytes(text_).first(size_); }
   std::string_view text(Slice slice) const { return {text_.data() + slice.at, slice.size}; }
 
   size_t memory() const override {
@@ -91,9 +92,9 @@ class Message final : public Transaction {
   bool read_name(Bytes message, Fields& fields, Slice& name);
   bool read_question(Bytes message, Fields& fields);
   bool read_resource(Bytes message, Fields& fields);
-  Slice keep(Bytes bytes);
 
-  std::string text_;
+  std::string text_;  // the message, and then its names
+  size_t size_ = 0;
   std::vector<Entry> entries_;
   std::array<uint32_t, 3> ends_{};  // of the sections, in `entries_`
 };

@@ -39,9 +39,9 @@ void Negotiation::on_message(Direction direction, uint8_t type, Bytes body) {
 }
 
 void Negotiation::on_client_hello(Bytes body) {
-  // The hello that answers a request to retry is the same handshake, unless it names another
-  // server.
-  if (std::exchange(state_.awaits_second_hello, false) &&
+  // Until the server has accepted one, as after a request to retry, another hello is of the same
+  // handshake, unless it names another server.
+  if (state_.ends[kToServer].has_hello && !state_.ends[kToClient].has_hello &&
       hash_of_name(Hello(body, kToServer)) == state_.server_name_hash)
     return;
   // A sensor may see the server's hello first.
@@ -59,8 +59,7 @@ void Negotiation::on_server_hello(Bytes body) {
   const Hello* hello = keep_hello(kToClient, body);
   if (!hello) hello = &unlogged.emplace(body, kToClient);
   state_.is_tls13 = hello->version() > kTls12;
-  state_.awaits_second_hello = state_.is_tls13 && hello->asks_for_retry();
-  state_.ends[kToClient].has_hello = hello->is_whole() && !state_.awaits_second_hello;
+  state_.ends[kToClient].has_hello = hello->is_whole() && !hello->asks_for_retry();
   if (!state_.is_tls13) return;
   if (handshake_ && handshake_->stage(kToServer) != kNotBegun) handshake_->leave_out(kToServer);
   complete(kToClient);
@@ -92,8 +91,9 @@ void Negotiation::on_chain(Direction direction, Bytes body) {
     fields.counted(3);
     if (!fields.is_short()) size = list.size() - fields.rest().size();
   }
+  const bool is_broken = fields.is_short() && body.size() < kLongestMessage;
   if (size < list.size())
-    session_.lose(fields.is_short() ? Loss::kUnparsed : Loss::kParserLimit, list.size() - size);
+    session_.lose(is_broken ? Loss::kUnparsed : Loss::kParserLimit, list.size() - size);
   handshake_->ends[direction].chain = as_text(list.first(size));
   if (direction == kToClient) handshake_->clock_seconds = session_.clock_ns() / kSecond;
   handshake_->advance(direction, kChainStages[direction]);

@@ -6,6 +6,9 @@
 
 namespace mobius::app::tls {
 
+// Of a longer handshake message, only the start is read.
+constexpr size_t kLongestMessage = 128 << 10;
+
 enum RecordType : uint8_t {
   kChangeCipherSpec = 20,
   kAlert,
@@ -46,7 +49,6 @@ class Negotiation {
     };
     std::array<End, 2> ends;
     bool has_begun = false, is_tls13 = false, is_encrypted = false;
-    bool awaits_second_hello = false;
     size_t server_name_hash = 0;
   };
 

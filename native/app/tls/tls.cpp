@@ -5,7 +5,7 @@ namespace mobius::app::tls {
 namespace {
 
 constexpr size_t kRecordHeaderSize = 5, kLongestRecord = (16 << 10) + 2048;
-constexpr size_t kLongestMessage = 128 << 10, kHelloStartSize = kMessageHeaderSize + 2;
+constexpr size_t kHelloStartSize = kMessageHeaderSize + 2;
 constexpr uint8_t kMajorVersion = kSsl3 >> 8, kSsl2Mark = 0x80, kSsl2ServerHello = 4;
 
 bool is_record_header(const uint8_t* at) {
