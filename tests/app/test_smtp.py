@@ -37,6 +37,13 @@ def test_a_name_is_found_however_it_is_given():
         "plain.exe": mail.attachment(b"a", b"size=1; FileName = plain.exe "),
         'a;"b".exe': mail.attachment(b"a", rb'filename="a;\"b\".exe"'),
         "é 2.exe": mail.attachment(b"a", b"filename*1=\" 2.exe\"; filename*0*=utf-8'en'%C3%A9"),
+        "encoded.eml": b"Content-Type: message/rfc822\r\n"
+        + mail.attachment(SIMPLE, b"filename=encoded.eml"),
+        "mislabelled.exe": mail.part(
+            mail.attachment(b"a", b"filename=mislabelled.exe"),
+            b"Content-Type: message/rfc822",
+            b"Content-Transfer-Encoding: base64",
+        ),
         "typed.exe": mail.part(b"a", b"content-type: application/x; name=typed.exe"),
         "inner.exe": mail.part(
             mail.multipart(mail.attachment(b"a", b"filename=inner.exe"), boundary=b"cut2"),

@@ -6,11 +6,10 @@ namespace mobius::app::dns {
 namespace {
 
 constexpr uint16_t kPort = 53;
-constexpr size_t kLengthSize = 2;
+constexpr size_t kLengthSize = 2, kShortestQuestion = 5, kShortestResource = 11;
 
 // A message of this size has room for all that its header counts.
 bool has_room(const Header& header, size_t size) {
-  constexpr size_t kShortestQuestion = 5, kShortestResource = 11;
   const size_t resources = header.answers + header.authorities + header.additionals;
   return Header::kSize + kShortestQuestion * header.questions + kShortestResource * resources <=
          size;
@@ -62,7 +61,8 @@ Recognition recognise(const Opening& opening) {
 
 void read_message(Session& session, Direction direction, Bytes bytes) {
   if (bytes.empty()) return;
-  if (bytes.size() < Header::kSize || !has_room(Header(bytes.data()), 2 * bytes.size()))
+  if (bytes.size() < Header::kSize ||
+      kShortestQuestion * Header(bytes.data()).questions > bytes.size())
     return session.lose(Loss::kUnparsed, bytes.size());
   Message& message = session.begin_transaction<Message>(Header(bytes.data()));
   message.asker = message.header.is_response() ? opposite(direction) : direction;

@@ -59,6 +59,13 @@ std::string parameter(std::string_view parameters, std::string_view wanted) {
 
 void MimeReader::read(const Line& line) {
   if (line.is_start && line.text.starts_with("--") && read_boundary(line.text.substr(2))) return;
+  if (!part_.is_in_head && std::exchange(part_.is_message, false)) {
+    // An attached mail may claim to be in Base64 when it is not.
+    const bool is_encoded =
+        part_.encoding == Encoding::kBase64 && line.text.find(':') == line.text.npos;
+    if (!is_encoded) part_ = {};
+    if (!part_.name.empty()) open_file();
+  }
   if (part_.is_in_head) return read_head(line);
   if (part_.is_past_limit) session_.lose(Loss::kParserLimit, line.text.size(), false);
   if (part_.has_file) read_content(line);
@@ -116,9 +123,7 @@ void MimeReader::end_head() {
         boundaries_.size() == kDeepestNesting || part_.boundary.size() > kLongestBoundary;
     if (part_.is_past_limit) return session_.lose(Loss::kParserLimit, 0);
     boundaries_.push_back(std::move(part_.boundary));
-  } else if (part_.is_message && part_.encoding == Encoding::kNone) {
-    part_ = {};
-  } else if (!part_.name.empty()) {
+  } else if (!part_.is_message && !part_.name.empty()) {
     open_file();
   }
 }

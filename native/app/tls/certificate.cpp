@@ -80,6 +80,8 @@ std::string attribute_name(const Element& type) {
   static constexpr std::pair<std::string_view, const char*> kOtherNames[] = {
       {"1.2.840.113549.1.9.1", "Email"},
       {"1.2.840.113549.1.9.2", "unstructuredName"},
+      {"1.2.840.113549.1.9.7", "challengePassword"},
+      {"2.5.29.17", "subjectAltName"},
       {"0.9.2342.19200300.100.1.1", "uid"},
       {"0.9.2342.19200300.100.1.25", "DC"},
       {"1.3.6.1.4.1.311.60.2.1.1", "msJurisdictionLocality"},
