@@ -13,10 +13,11 @@
 namespace mobius::app {
 namespace {
 
-enum Option { kDatagrams = 1, kMidstream = 2, kIgnoresFiles = 4 };
+enum Option { kDatagrams = 1, kMidstream = 2, kIgnoresFiles = 4 };  // the other bits size the cuts
 enum Step { kSend, kRepeat, kGap, kClose, kRewind, kLetGo, kConnect, kStepKinds };
 
-constexpr size_t kMostRepeated = 300 << 10;
+// Inputs that reach the limits are slow, so only one choice of options allows them.
+size_t most_repeated(uint8_t options) { return options >= 0xf8 ? 300 << 10 : 2 << 10; }
 
 void require(bool holds, const char* promise) {
   if (holds) return;
@@ -57,7 +58,8 @@ class Run {
   void take(Step step, int sender, uint16_t count, Bytes bytes) {
     const bool is_stream = !(options_ & kDatagrams);
     if (step == kSend) send(sender, last_ = bytes);
-    for (; step == kRepeat && count && !last_.empty() && repeated_ < kMostRepeated; --count) {
+    for (; step == kRepeat && count && !last_.empty() && repeated_ < most_repeated(options_);
+         --count) {
       repeated_ += std::max<size_t>(last_.size(), 64);
       send(sender, last_);
     }
@@ -126,7 +128,8 @@ class Run {
       std::string outcome;
       for (const Direction direction : kDirections) {
         if (!std::exchange(transaction->changed[direction], false) && !is_complete) continue;
-        read_buffers(*transaction, direction, outcome);
+        if (is_complete || longest_segment_ == SIZE_MAX)
+          read_buffers(*transaction, direction, outcome);
         transaction->on_inspected(direction);
       }
       if (!is_complete) return false;
@@ -183,7 +186,7 @@ void fuzz(Bytes input) {
   bool is_comparable = !(options & (kDatagrams | kMidstream));
   while (!fields.empty()) {
     const uint8_t first = fields.number(1);
-    const auto step = Step((first >> 1) % kStepKinds);
+    const auto step = first >> 1 < kStepKinds ? Step(first >> 1) : kSend;
     const uint16_t count = fields.number(2);
     const Bytes bytes = fields.take_up_to(step == kSend ? count : 0);
     whole.take(step, first & 1, count, bytes);

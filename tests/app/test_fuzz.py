@@ -61,7 +61,7 @@ def seeds(protocols, variants):
             for kind in rng.choices(range(REPEAT, CONNECT), k=rng.randrange(3)):
                 extra = step(kind, rng.randrange(2), rng.randrange(40))
                 changed.insert(rng.randrange(len(changed) + 1), extra)
-            yield seed(options | rng.randrange(256) & ~DATAGRAMS, port, changed)
+            yield seed(options | rng.randrange(0xF8) & ~DATAGRAMS, port, changed)
 
 
 def endless_seeds():

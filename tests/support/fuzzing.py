@@ -43,7 +43,8 @@ def explore(folder, sources, seeds, options=(), longest=4096):
     own = ["-O1", "-g1", "-fsanitize=fuzzer", "-fsanitize-ignorelist=fuzz/ignored.txt"]
     fuzzer = _build(folder, compiler, sources, [*own, *options])
     limits = [f"-max_total_time={SECONDS}", "-timeout=60", f"-max_len={longest}"]
-    assert subprocess.run([fuzzer, *limits, "seeds"], cwd=folder).returncode == 0
+    # The entropic schedule would take most of the time.
+    assert subprocess.run([fuzzer, *limits, "-entropic=0", "seeds"], cwd=folder).returncode == 0
 
 
 def _write(folder, seeds):
