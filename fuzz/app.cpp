@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
 
 #include "app/fields.hpp"
 #include "app/session.hpp"
@@ -196,7 +197,13 @@ void fuzz(Bytes input) {
     if (is_comparable) cut.take(step, first & 1, count, bytes);
   }
   const std::vector<std::string> outcomes = whole.finish();
-  require(!is_comparable || cut.finish() == outcomes, "how a stream is cut changes nothing");
+  if (!is_comparable) return;
+  const std::vector<std::string> others = cut.finish();
+  for (const auto* each : {&outcomes, &others}) {
+    for (size_t at = 0; at < each->size() && others != outcomes; ++at)
+      std::cerr << (each == &others ? "cut: " : "whole: ") << (*each)[at] << '\n';
+  }
+  require(others == outcomes, "how a stream is cut changes nothing");
 }
 
 }  // namespace
