@@ -116,6 +116,6 @@ def test_a_message_cannot_grow_without_bound_in_the_log():
     questions = dns.message([dns.question(long_name)] + [dns.question(dns.ASKED)] * 5000)
     strings = dns.response(long_name, [dns.record(dns.TXT, bytes(30000))])
     seen = Seen(over_tcp(dns.framed([(UP, questions), (DOWN, strings)]), 53))
-    assert 100 < len(names(seen)) < 300
+    assert len(names(seen)) == 32 + 1
     assert list(seen.lost) == ["parser_limit"]
     assert len(str(seen.records("dns"))) < 1 << 20

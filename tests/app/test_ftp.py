@@ -3,6 +3,7 @@ import pytest
 from support import tls_messages as tls
 from support.app_examples import AUTH_TLS, DATA_PORT, FTP_LOGIN
 from support.dialogues import DOWN, UP, Seen, assert_matches, exactly, over_tcp
+from support.host_traffic import SECOND
 from support.rules import Session
 
 PASSIVE = (DOWN, b"227 Entering Passive Mode (10,0,0,2,4,1).\r\n")
@@ -42,6 +43,13 @@ def test_only_the_announced_connection_is_data():
     others = [frame for pair in ends for frame in Session(*pair).down(b"data").closed()]
     protocols = Seen(control + others).protocols
     assert [each == "ftp-data" for each in protocols] == [False, False, False, True, False]
+
+
+def test_a_transfer_is_read_after_a_long_pause():
+    data = Session((CLIENT, 40001), (SERVER, DATA_PORT)).down(b"before")
+    early = over_tcp([*FTP_LOGIN, PASSIVE, (UP, b"RETR a\r\n")], 21) + data.frames
+    late = (400 * SECOND, data.send(1, b"after"))
+    assert_matches([*early, late], {'ftp-data file.data; content:"after";': [DOWN]})
 
 
 def test_tls_follows_auth_tls():

@@ -98,6 +98,12 @@ def test_googles_hello():
     ]
 
 
+def test_a_datagram_of_many_packets_is_cut_off():
+    packet = quic.Connection().sealed(UP, quic.EARLY)
+    seen = Seen(over_udp([(UP, packet * 15)], 443))
+    assert (len(seen.records("quic")), seen.lost) == (8, {"parser_limit": 7 * len(packet)})
+
+
 def test_what_cannot_be_read_is_counted():
     connection = quic.Connection()
     damaged = connection.handshake()[0][1][:-1] + b"?"

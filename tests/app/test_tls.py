@@ -135,6 +135,13 @@ def test_a_hello_in_records_of_one_byte_is_read_even_with_no_answer():
     assert seen.of_type("alert")[0]["tls"]["sni"] == NAME
 
 
+def test_a_hello_is_read_in_a_record_of_an_odd_version_and_empty_ones_are_counted():
+    hellos = tls.record(tls.HANDSHAKE, tls.client_hello(), tls.message(1) * 9, version=0x03FF)
+    seen = Seen(over_tcp([(UP, hellos), *tls.handshake_13()[1:]], 443))
+    assert fields(seen, "sni") == [(NAME,)]
+    assert seen.lost == {"unparsed": 36}
+
+
 def test_tls_follows_rdp():
     seen = Seen(over_tcp(RDP_REQUEST + tls.handshake_12(), 13389))
     assert fields(seen, "sni", "serial", "from_proto") == [(NAME, "00:9A:01", "rdp")]

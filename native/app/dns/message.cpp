@@ -7,6 +7,8 @@ namespace {
 constexpr size_t kLongestName = 1025, kMostSteps = 255;
 // Compression lets a short message spell long names many times.
 constexpr size_t kMostText = 256 << 10, kMostExpansion = 32, kMostEntries = 4096;
+// Each is a record in the log, and servers take only one.
+constexpr size_t kMostQuestions = 32;
 constexpr int kLastOpcode = 6;
 
 }  // namespace
@@ -25,6 +27,7 @@ Message::Unread Message::read(Bytes message) {
   for (size_t section = 0; section < (resources ? 3 : 1); ++section) {
     for (size_t count = counts[section]; count; --count) {
       const size_t left = fields.rest().size();
+      if (!section && entries_.size() == kMostQuestions) return {left, true};
       const auto read_entry = section ? &Message::read_resource : &Message::read_question;
       if (is_full(message) || !(this->*read_entry)(message, fields))
         return {left, is_full(message)};

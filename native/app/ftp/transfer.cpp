@@ -68,7 +68,13 @@ class TransferParser final : public Parser {
 };
 
 void read_transfer_command(const Transfer& transfer, Direction, Values& values) {
-  values.add_number(static_cast<uint64_t>(transfer.command));
+  if (transfer.command != Command::kUnknown)
+    values.add_number(static_cast<uint64_t>(transfer.command));
+}
+
+// For a transfer that goes on after its first parser was let go.
+std::unique_ptr<Parser> make_later_parser(Session& session) {
+  return std::make_unique<TransferParser>(session, Request{Command::kUnknown, {}});
 }
 
 }  // namespace
@@ -86,6 +92,7 @@ const Protocol& ftp_data_protocol() {
   static const Protocol protocol{
       .name = "ftp-data",
       .on_tcp = true,
+      .make_parser = ftp::make_later_parser,
       .buffers = with_file_buffers(
           kStages, {{"ftpdata.command", kStages, reader<ftp::Transfer, ftp::read_transfer_command>,
                      Buffer::kHidden}})};

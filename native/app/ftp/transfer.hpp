@@ -6,7 +6,7 @@
 namespace mobius::app::ftp {
 
 // As the buffer ftpdata.command numbers them.
-enum class Command : uint8_t { kStore = 1, kRetrieve };
+enum class Command : uint8_t { kUnknown, kStore, kRetrieve };
 
 struct Request {
   Command command;

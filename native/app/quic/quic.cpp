@@ -7,7 +7,7 @@ namespace mobius::app::quic {
 namespace {
 
 constexpr uint16_t kPort = 443;
-constexpr size_t kShortestFirstDatagram = 1200, kMostConnections = 4;
+constexpr size_t kShortestFirstDatagram = 1200, kMostConnections = 4, kMostCoalesced = 8;
 
 Recognition recognise(const Opening& opening) {
   Bytes datagram = opening.bytes;
@@ -65,8 +65,12 @@ class PacketParser final : public Parser {
 
   size_t read(Direction direction, Bytes datagram) override {
     const size_t size = datagram.size();
-    while (!datagram.empty() && has_long_header(datagram)) {
-      const bool is_first = datagram.size() == size;
+    for (size_t count = 0; !datagram.empty() && has_long_header(datagram); ++count) {
+      if (count == kMostCoalesced) {
+        session_.lose(Loss::kParserLimit, datagram.size());
+        return size;
+      }
+      const bool is_first = !count;
       const auto packet = LongPacket::take(datagram);
       // Anything may pad a datagram.
       if (!packet || (!is_first && packet->type == LongPacket::Type::kUnknown)) {

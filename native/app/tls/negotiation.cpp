@@ -4,6 +4,7 @@ namespace mobius::app::tls {
 namespace {
 
 constexpr size_t kMostCertificates = 64;
+constexpr size_t kShortestHello = 34;  // a version and the random bytes
 
 size_t hash_of_name(const Hello& hello) {
   return std::hash<std::string_view>()(as_text(hello.server_name()));
@@ -27,6 +28,8 @@ void Negotiation::on_record(Direction direction, uint8_t type) {
 }
 
 void Negotiation::on_message(Direction direction, uint8_t type, Bytes body) {
+  if (type == hello_type(direction) && body.size() < kShortestHello)
+    return session_.lose(Loss::kUnparsed, kMessageHeaderSize + body.size());
   if (type == hello_type(direction))
     return direction == kToServer ? on_client_hello(body) : on_server_hello(body);
   if (type == kCertificate) return on_chain(direction, body);

@@ -8,9 +8,11 @@ constexpr size_t kRecordHeaderSize = 5, kLongestRecord = (16 << 10) + 2048;
 constexpr size_t kHelloStartSize = kMessageHeaderSize + 2;
 constexpr uint8_t kMajorVersion = kSsl3 >> 8, kSsl2Mark = 0x80, kSsl2ServerHello = 4;
 
-bool is_record_header(const uint8_t* at) {
+// Servers take a hello in a record of any minor version.
+bool is_record_header(const uint8_t* at, bool may_have_hello) {
   return at[0] >= kChangeCipherSpec && at[0] <= kHeartbeat && at[1] == kMajorVersion &&
-         be16(at + 1) <= kTls13 && be16(at + 3) <= kLongestRecord;
+         (be16(at + 1) <= kTls13 || (may_have_hello && at[0] == kHandshake)) &&
+         be16(at + 3) <= kLongestRecord;
 }
 
 // Old clients open in the format of SSL 2 even to offer a later version.
@@ -31,9 +33,9 @@ Recognition recognise(const Opening& opening) {
   if (bytes.size() <= kRecordHeaderSize) return Recognition::kNeedsMore;
   const auto answer = [](bool is_tls) { return is_tls ? Recognition::kYes : Recognition::kNo; };
   if (may_be_ssl2) return answer(is_ssl2_hello(bytes.data(), direction));
-  if (!is_record_header(bytes.data())) return Recognition::kNo;
   const bool is_handshake = bytes[0] == kHandshake;
   const uint8_t first = bytes[kRecordHeaderSize];
+  if (!is_record_header(bytes.data(), first == kClientHello)) return Recognition::kNo;
   if (is_handshake && (first == kClientHello || first == kServerHello))
     return answer(!opening.may_turn || first == hello_type(direction));
   if (opening.may_turn) return answer(opening.server_port <= opening.client_port);
@@ -119,7 +121,8 @@ class RecordParser final : public Parser {
       side.header_size = 0;
       return;
     }
-    if (!is_record_header(header)) return seek_record(direction, bytes);
+    if (!is_record_header(header, !side.has_gap && !side.has_lost))
+      return seek_record(direction, bytes);
     side.header_size = 0;
     side.has_lost = false;
     side.record_left = be16(header + 3);
