@@ -48,7 +48,7 @@ def test_only_the_announced_connection_is_data():
 def test_a_transfer_is_read_after_a_long_pause():
     data = Session((CLIENT, 40001), (SERVER, DATA_PORT)).down(b"before")
     early = over_tcp([*FTP_LOGIN, PASSIVE, (UP, b"RETR a\r\n")], 21) + data.frames
-    late = (400 * SECOND, data.send(1, b"after"))
+    late = (700 * SECOND, data.send(1, b"after"))
     assert_matches([*early, late], {'ftp-data file.data; content:"after";': [DOWN]})
 
 
