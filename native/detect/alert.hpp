@@ -44,6 +44,8 @@ struct Endpoints {
   }
 };
 
+struct SavedFrames;
+
 struct Alert {
   const detect::Rule* rule;
   Moment moment;
@@ -58,6 +60,7 @@ struct Alert {
   bool awaits_host_bits = false;  // the merger decides whether it is a match at all
   bool is_silent = false, is_in_eve = true;
   std::string details = {};  // a JSON object, of what it says of its flow and transaction
+  std::shared_ptr<const SavedFrames> frames = {};  // for its capture file
 };
 
 }  // namespace mobius

@@ -92,13 +92,14 @@ void write_heading(Json& json, const Heading& heading) {
   if (heading.flow_id) json.add("community_id", community_id(ends));
 }
 
-Event alert_event(const Alert& alert, std::string_view interface) {
+Event alert_event(const Alert& alert, std::string_view interface, std::string_view capture_file) {
   Event event{{}, summary_of(alert)};
   if (!alert.is_in_eve) return event;
   Json json(event.json);
   write_heading(json, {"alert", alert.packet, alert.flow_id, alert.ends, interface});
   json.add_object("alert", [&] { add_details(json, alert, *event.alert); });
   if (alert.flow_id) json.add("direction", alert.to_server ? "to_server" : "to_client");
+  json.add_unless_empty("capture_file", capture_file);
   json.add_members(alert.details);
   json.finish();
   return event;

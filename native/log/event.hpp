@@ -34,7 +34,7 @@ void write_heading(Json& json, const Heading& heading);
 // The addresses and ports.
 void write_ends(Json& json, const Endpoints& ends);
 
-Event alert_event(const Alert& alert, std::string_view interface);
+Event alert_event(const Alert& alert, std::string_view interface, std::string_view capture_file);
 Event stream_file_event(const std::string& plugin, const StreamFiles::Flaws& flaws);
 Event plugin_error_event(const std::string& plugin, const std::string& message, uint64_t count,
                          const std::string& state);

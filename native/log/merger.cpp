@@ -78,7 +78,8 @@ void Merger::write_alert(Alert& alert) {
   ++stats_.alerts;
   ++(alert.cause == Cause::kUncertain ? stats_.alerts_uncertain : stats_.alerts_flagged);
   ++confirmed_[alert.rule->signature.key()];
-  if (log_) log_->write(alert_event(alert, interface_of(alert.packet.ingress_port)));
+  const std::string capture = captures_ ? captures_->save(alert.frames) : "";
+  if (log_) log_->write(alert_event(alert, interface_of(alert.packet.ingress_port), capture));
 }
 
 void Merger::write_reports(std::span<Output> outputs) {

@@ -4,6 +4,7 @@
 
 #include "detect/host_bits.hpp"
 #include "detect/threshold_table.hpp"
+#include "log/alert_captures.hpp"
 #include "log/capture_writer.hpp"
 #include "log/event_log.hpp"
 #include "log/flow_record.hpp"
@@ -49,6 +50,9 @@ class Merger {
   void keep_reports(uint8_t flags, std::unique_ptr<CaptureWriter> writer);
   bool keeps(const Report& report) const { return kept_flags_ && report.has(*kept_flags_); }
   Batch take_reports();
+  // Before any batch: saves the packets behind each alert there.
+  void save_packets(std::shared_ptr<AlertCaptures> captures) { captures_ = std::move(captures); }
+  bool saves_packets() const { return bool(captures_); }
   // Before any batch: the interfaces' names, by port.
   void name_ports(std::map<uint16_t, std::string> names) { interfaces_ = std::move(names); }
   std::string_view interface_of(uint16_t port) const {
@@ -78,6 +82,7 @@ class Merger {
   std::optional<uint8_t> kept_flags_;
   std::unique_ptr<CaptureWriter> writer_;
   Batch kept_;
+  std::shared_ptr<AlertCaptures> captures_;
   std::map<uint16_t, std::string> interfaces_;
   AlertStats stats_{};
   std::unordered_map<uint64_t, uint64_t> confirmed_;

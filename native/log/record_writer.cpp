@@ -19,6 +19,7 @@ std::string printable(Bytes bytes) {
 }  // namespace
 
 void RecordWriter::describe(Alert& alert, const Subject& subject) {
+  if (recent_) alert.frames = recent_->behind(alert);
   alert.is_in_eve = settings_.alerts;
   if (!alert.is_in_eve) return;
   details_.clear();

@@ -13,6 +13,12 @@ class RecordWriter final : public detect::AlertDescriber {
                Output& output)
       : settings_(settings), flows_(flows), merger_(merger), output_(output) {}
 
+  // Keeps the frame for its flow's alerts, if their packets are saved. The workers divide the room.
+  void remember(const Report& report, const TunnelPorts& tunnels, size_t workers) {
+    if (!merger_.saves_packets() || report.header->op != OP_PACKET) return;
+    if (!recent_) recent_.emplace(kRecentPacketBytes / workers);
+    recent_->add(report, tunnels);
+  }
   // The frame in hand, or none.
   void set_frame(Bytes frame) { frame_ = frame; }
   void describe(Alert& alert, const Subject& subject) override;
@@ -20,6 +26,8 @@ class RecordWriter final : public detect::AlertDescriber {
   void write_flow(const Flow& flow, Ending why);
 
  private:
+  static constexpr size_t kRecentPacketBytes = 128 << 20;
+
   void write_payload(Json& json, const Subject& subject) const;
 
   const EventSettings& settings_;
@@ -27,6 +35,7 @@ class RecordWriter final : public detect::AlertDescriber {
   const Merger& merger_;
   Output& output_;
   Bytes frame_;
+  std::optional<RecentPackets> recent_;
   std::string details_;
 };
 

@@ -195,6 +195,18 @@ void bind_workers(nb::module_& module) {
       .def("stats", stats)
       .def("profile", profile);
 
+  nb::class_<AlertCaptures>(module, "AlertCaptures")
+      .def("__init__",
+           [](AlertCaptures* self, const nb::bytes& folder, uint64_t disk_cap, bool is_live) {
+             new (self) AlertCaptures(raw(folder), disk_cap, is_live);
+           })
+      .def("serve", [](std::shared_ptr<AlertCaptures> self,
+                       Merger& merger) { merger.save_packets(std::move(self)); })
+      .def("lost_files", &AlertCaptures::lost_files)
+      .def("failure", [](AlertCaptures& self) {
+        return with_file_name(without_gil([&] { return self.failure(); }));
+      });
+
   nb::class_<Link>(module, "Link")
       .def(nb::init<const std::string&>())
       .def(

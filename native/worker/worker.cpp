@@ -34,11 +34,13 @@ Outcome Worker::process(const Record& record, Entry entry) {
   if (!reported) return {};
   const bool is_raw = settings_.reads_captures && !switch_;
   const Report report = is_raw ? Report::from_capture(record) : Report::from_switch(*reported);
+  const bool waits = entry == Entry::kSource && plugins_.has_plugins() && report.has(FLAG_TO_CORE);
+  if (!waits) records_.remember(report, settings_.tunnels, settings_.workers);
   if (report.header->op != OP_PACKET || !report.has(FLAG_TO_CORE)) return {};
 
   // Plugins take whole batches. They bring the frame back here when it is the rules' turn.
   stats_.packets += entry == Entry::kSource;
-  if (entry == Entry::kSource && plugins_.has_plugins()) return plugins_.hold(*reported), Outcome{};
+  if (waits) return plugins_.hold(*reported), Outcome{};
   const bool is_wanted = entry == Entry::kSource
                              ? blocks_ || plugins_.claim(report, stats_.unclaimed)
                              : entry == Entry::kListener;

@@ -10,6 +10,7 @@ import pytest
 from scapy.layers.inet import IP, UDP, fragment
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+from scapy.utils import rdpcap
 
 from bench._live import MOBIUS, datagram, listen, tap, until
 from support.live import events, faults, ip, tun_device, waiting
@@ -153,6 +154,21 @@ def test_a_reader_s_lock_on_the_logs_stalls_nothing(run):
         for count in (1, 2):
             wire.send(datagram(b"attack"))
             await_alerts(sensor, count)
+
+
+def test_an_alert_is_logged_though_its_packets_cannot_be_saved(run):
+    sensor = run([ATTACK], "-i", "s1", "--alert-pcap")
+    frames, folder = [datagram(b"hello"), datagram(b"attack")], sensor.folder / "alerts"
+    with tap(1) as wire:
+        for frame in frames:
+            wire.send(frame)
+        saved = rdpcap(await_alerts(sensor, 1)[0]["capture_file"])
+        assert [packet.original for packet in saved] == frames
+        shutil.rmtree(folder), folder.touch()
+        wire.send(frames[1]), wire.send(frames[1])
+        assert "capture_file" not in await_alerts(sensor, 3)[2]
+    assert sensor.ask("stats")["lost"]["log"]["packets"] == 2
+    assert sensor.said.count("alerts: Not a directory; alerts' packets are being lost") == 1
 
 
 def test_workers_that_capture_leave_each_other_s_open_files(run, folder):

@@ -105,12 +105,12 @@ def test_run_is_overloaded_and_then_killed(run, folder):
 @pytest.fixture
 def serve(mininet, folder, request):
     @contextmanager
-    def start(target, policy, rules, *workers):
+    def start(target, policy, rules, *workers, options=()):
         if target == "bmv2":
             request.getfixturevalue("bmv2")
         (folder / "rules").write_text(rules)
         (folder / "p.yaml").write_text(f"version: 1\n{policy}")
-        words = ["-c", folder / "p.yaml", "-S", folder / "rules"]
+        words = ["-c", folder / "p.yaml", "-S", folder / "rules", *options]
         words += [f"--worker={port}@far{port}" for port in workers]
         with (
             private_links([1, 2, *workers]),
@@ -199,9 +199,11 @@ def test_thresholds_count_over_the_worker_processes(serve):
     counted = 'content:"attack"; detection_filter: track by_dst, count 52, seconds 600;'
     rules = rule(counted, "alert udp any any -> any any")
     policy = "services: {all: {cores: [256, 257, cpu]}}"
-    with serve("embedded", policy, rules, 256, 257) as (_, daemon, link):
+    with serve("embedded", policy, rules, 256, 257, options=["--alert-pcap"]) as (_, daemon, link):
         link.send(60)
         assert link.settled(daemon) == {"hosts": 60}
         stats = daemon.ask("stats")
         assert all(each["host"]["packets"] for each in stats["workers"] + stats["switches"])
-        assert len(events(daemon)) == 8
+        files = {Path(alert["capture_file"]) for alert in events(daemon)}
+        assert len(files) == len(events(daemon)) == 8
+        assert files == set(daemon.folder.glob("alerts*/*"))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from mobius.cli import options
+from mobius.cli.alert_pcap import AlertPcapOption, AlertPcapSizeOption, mebibytes
 from mobius.cli.reading import WorkersOption
 from mobius.cli.serve import MetricsOption, StateOption, quieten_grpc
 from mobius.cli.worker import LogDirOption, SocketOption
@@ -63,6 +64,8 @@ def run(
         bool, typer.Option("--inline", help="Forward between the interfaces, and drop.")
     ] = False,
     events: options.EventsOption = None,
+    alert_pcap: AlertPcapOption = False,
+    alert_pcap_size: AlertPcapSizeOption = None,
     workers: WorkersOption = None,
     log_dir: LogDirOption = Path(),
     state: StateOption = None,
@@ -76,6 +79,7 @@ def run(
         raise typer.BadParameter(f"give each once, and at most {_MOST_INTERFACES}", param_hint="-i")
     if inline and (len(interfaces) < 2 or (len(interfaces) > 2 and not policy)):
         raise typer.BadParameter("--inline needs two interfaces, or a policy that pairs more")
+    room = mebibytes(alert_pcap, alert_pcap_size)
 
     quieten_grpc()
     from mobius.daemon import serve as daemon
@@ -100,5 +104,5 @@ def run(
         tests = (cell.test for cell in sources.definition().memory.values())
         workers = 1 if any(isinstance(test, NthPacket) for test in tests) else default_workers()
     endpoint = Interfaces(interfaces, workers, inline)
-    chosen = daemon.Options([endpoint], {}, log_dir, state, socket, metrics_port)
+    chosen = daemon.Options([endpoint], {}, log_dir, state, socket, metrics_port, room)
     daemon.serve(Planner(_Sources(sources, workers), offline.PROFILE), v1model(), chosen)

@@ -13,6 +13,7 @@ from mobius._shared import native
 from mobius._shared.output import columns, say
 from mobius._shared.wording import counted
 from mobius.cli import options
+from mobius.cli.alert_pcap import AlertPcapOption, AlertPcapSizeOption, mebibytes
 from mobius.cli.reading import (
     CaptureOption,
     FilterArgument,
@@ -24,6 +25,7 @@ from mobius.cli.reading import (
 from mobius.compiler.deployment import Deployment
 from mobius.errors import MobiusError
 from mobius.explain.losses import describe_losses
+from mobius.host.capture import alert_captures
 from mobius.host.host import open_log
 from mobius.host.scan import scanning
 from mobius.pipeline import constants
@@ -49,6 +51,8 @@ def scan(
     midstream: options.MidstreamOption = False,
     inline: options.InlineOption = False,
     events: options.EventsOption = None,
+    alert_pcap: AlertPcapOption = False,
+    alert_pcap_size: AlertPcapSizeOption = None,
     log_dir: Annotated[
         Path, typer.Option("--log-dir", "-l", metavar="DIR", help="For eve.json and fast.log.")
     ] = Path(),
@@ -78,6 +82,7 @@ def scan(
         inline,
         events,
     )
+    room = mebibytes(alert_pcap, alert_pcap_size)
     with reading(source, bpf, *words or ()) as capture:
         deployment = sources.deployment(offline.PROFILE)
         logs = (log_dir / "eve.json", log_dir / "fast.log")
@@ -85,9 +90,12 @@ def scan(
         for output in logs:
             options.refuse_overwriting(output, inputs)
         log = open_log(log_dir)
+        captures = alert_captures(log_dir / "alerts", room, inputs=inputs) if room else None
         if write:
             options.refuse_overwriting(write, inputs + [path.stat() for path in logs])
         with scanning(capture, deployment, target, log_dir, log, workers=workers) as run:
+            if captures:
+                captures.serve(run.host.merger)
             if write:
                 run.host.merger.keep_reports(_flags_to_save(deployment), os.fsencode(write))
             try:

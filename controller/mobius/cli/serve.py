@@ -9,6 +9,7 @@ import typer
 from mobius._shared.links import require_interface
 from mobius._shared.sockets import BMV2_ADDRESS
 from mobius.cli import options
+from mobius.cli.alert_pcap import AlertPcapOption, AlertPcapSizeOption, mebibytes
 from mobius.cli.worker import LogDirOption, SocketOption, wiring
 from mobius.pipeline import constants
 
@@ -40,6 +41,8 @@ def serve(
     midstream: options.MidstreamOption = False,
     inline: options.InlineOption = False,
     events: options.EventsOption = None,
+    alert_pcap: AlertPcapOption = False,
+    alert_pcap_size: AlertPcapSizeOption = None,
     switches: Annotated[
         list[str] | None,
         typer.Option(
@@ -109,6 +112,7 @@ def serve(
         raise typer.BadParameter("it is for one switch", param_hint="--link")
     for name in watched.values():
         require_interface(name)
+    room = mebibytes(alert_pcap, alert_pcap_size)
 
     quieten_grpc()
     from mobius.compiler.profile import V1MODEL
@@ -141,7 +145,7 @@ def serve(
         {options.Target.BMV2: True, options.Target.TOFINO: False}.get(target) if target else None
     )
     endpoints = [RemoteEndpoint(*device, election_id, tls, blocks, watched) for device in devices]
-    chosen = daemon.Options(endpoints, wired, log_dir, state, socket, metrics_port)
+    chosen = daemon.Options(endpoints, wired, log_dir, state, socket, metrics_port, room)
     daemon.serve(Planner(sources, profile), pipeline, chosen)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mobius._shared.sockets import control_socket
+from mobius.cli.alert_pcap import AlertPcapOption, AlertPcapSizeOption, mebibytes
 from mobius.pipeline import constants
 
 app = typer.Typer()
@@ -45,8 +46,11 @@ def worker(
     ],
     log_dir: LogDirOption = Path(),
     socket: SocketOption = None,
+    alert_pcap: AlertPcapOption = False,
+    alert_pcap_size: AlertPcapSizeOption = None,
 ) -> None:
     """Run the daemon's plugins behind a switch port, and go on when the daemon stops."""
     from mobius.daemon.worker import work
 
-    work(*wiring(interface), socket or control_socket(), log_dir)
+    room = mebibytes(alert_pcap, alert_pcap_size)
+    work(*wiring(interface), socket or control_socket(), log_dir, room)

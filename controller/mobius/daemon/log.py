@@ -4,14 +4,18 @@ import threading
 from pathlib import Path
 
 from mobius.daemon.notices import Status
+from mobius.host.capture import alert_captures
 from mobius.host.host import open_log
 
 
 class LiveLog:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, alert_pcap_mib: int, captures_name: str = "alerts") -> None:
         self.folder = folder
         self.events = open_log(folder, live=True)
-        self._status = Status()
+        self.captures = None
+        if alert_pcap_mib:
+            self.captures = alert_captures(folder / captures_name, alert_pcap_mib, live=True)
+        self._status, self._captures_status = Status(), Status()
         self._lock = threading.Lock()
 
     def tend(self) -> None:
@@ -23,8 +27,11 @@ class LiveLog:
         with self._lock:
             failure = self.events.failure()
             self._status.set(failure and f"{failure}; events are being lost")
+            failure = self.captures.failure() if self.captures else ""
+            self._captures_status.set(failure and f"{failure}; alerts' packets are being lost")
 
     def stats(self) -> dict[str, int]:
-        stats = {"alerts": self.events.alerts(), "log_failures": self.events.lost_events()}
+        failures = self.events.lost_events() + (self.captures.lost_files() if self.captures else 0)
+        stats = {"alerts": self.events.alerts(), "log_failures": failures}
         self._tell_failure()
         return stats

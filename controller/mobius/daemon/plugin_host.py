@@ -44,6 +44,8 @@ class PluginHost:
         self._link, self._clock_ns = links[0], clock_ns
         self._host = Host(log.events, Starter(log.folder), len(links))
         self.workers, self.merger = self._host.workers, self._host.merger
+        if log.captures:
+            log.captures.serve(self.merger)
         self._loaded: dict[str, PluginVersion] = {}
         self._leasing = threading.Lock()
         self._started = self._retired = self._stopping = False

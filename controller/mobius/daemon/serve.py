@@ -45,6 +45,7 @@ class Options:
     state: Path | None
     socket: Path | None
     metrics_port: int
+    alert_pcap_mib: int
 
 
 def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
@@ -54,7 +55,7 @@ def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
     control = options.socket or control_socket()
     with ExitStack() as stack:
         listener = stack.enter_context(closing(Listener(control)))
-        log = LiveLog(options.log_dir)
+        log = LiveLog(options.log_dir, options.alert_pcap_mib)
         state = options.state or find_state(options.log_dir)
         make_folder(state.parent)
         # Daemons may share a log folder, but never a control socket.
@@ -69,7 +70,8 @@ def serve(planner: Planner, pipeline: Pipeline, options: Options) -> None:
             stack.enter_context(serving_metrics(options.metrics_port, daemon.stats))
         stack.callback(lambda: _log_stats(log, daemon.stop()))
         daemon.children = [
-            Child(port, name, control, log.folder) for name, port in options.workers.items()
+            Child(port, name, control, log.folder, options.alert_pcap_mib)
+            for name, port in options.workers.items()
         ]
         daemon.start()
         stack.enter_context(listener.serving(partial(commands.handle, daemon)))

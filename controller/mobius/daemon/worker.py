@@ -31,14 +31,14 @@ def require_link(name: str) -> None:
         )
 
 
-def work(port: int, interface: str, socket_path: Path, log_dir: Path) -> None:
+def work(port: int, interface: str, socket_path: Path, log_dir: Path, alert_pcap_mib: int) -> None:
     signals = Signals()
     require_link(interface)
     try:
         link = native.Link(interface)
     except MobiusError as error:
         raise MobiusError(f"{error} (a worker needs CAP_NET_RAW)") from None
-    log, links = LiveLog(log_dir), Links([interface], link)
+    log, links = LiveLog(log_dir, alert_pcap_mib, f"alerts-{interface}"), Links([interface], link)
     with closing(PluginHost([link], log)) as host:
         follower = _Follower(port, interface, socket_path, links, host, log)
         follower.start()

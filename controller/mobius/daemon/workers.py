@@ -102,12 +102,15 @@ class Attached:
 class Child:
     """A worker that the daemon keeps running. The kernel ends it with the thread that tends it."""
 
-    def __init__(self, port: int, interface: str, socket: Path, log_dir: Path) -> None:
+    def __init__(
+        self, port: int, interface: str, socket: Path, log_dir: Path, alert_pcap_mib: int
+    ) -> None:
         self.port, self.interface = port, interface
         self.restarts = 0
         self._command = [
             *("setpriv", "--pdeathsig", "TERM", sys.executable, "-P", "-m", "mobius", "worker"),
             *(f"--interface={port}@{interface}", f"--socket={socket}", f"--log-dir={log_dir}"),
+            *(("--alert-pcap", f"--alert-pcap-size={alert_pcap_mib}") if alert_pcap_mib else ()),
         ]
         self._pause = 0.0
         self._due: float | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mobius._shared import native
+from mobius._shared.files import make_folder
 from mobius.errors import MobiusError
 
 StrPath = str | os.PathLike[str]
@@ -50,6 +51,16 @@ class Capture:
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.reader.next_batch, b"")
+
+
+def alert_captures(
+    folder: Path, mebibytes: int, *, live: bool = False, inputs: Sequence[os.stat_result] = ()
+) -> native.AlertCaptures:
+    read = {(file.st_dev, file.st_ino) for file in inputs}
+    for path in make_folder(folder).glob("alert-*.pcap") if read else ():
+        if (path.lstat().st_dev, path.lstat().st_ino) in read:
+            raise MobiusError(f"{path} is an input, and could be deleted; give another log folder")
+    return native.AlertCaptures(os.fsencode(folder.absolute()), mebibytes << 20, live)
 
 
 class Replay:
