@@ -16,6 +16,7 @@ namespace {
 
 constexpr unsigned kSlotBytes = 2048;
 constexpr size_t kBurst = 64;
+constexpr uint64_t kNever = UINT64_MAX;
 constexpr int kSocketBufferBytes = 32 << 20;
 constexpr size_t kAddressBytes = 2 * ETH_ALEN, kTagBytes = 4;
 
@@ -86,16 +87,40 @@ void Interface::attach() {
   tagged_.reset();
 }
 
-void Interface::receive(std::optional<uint64_t> time_ns, Batch& batch) {
-  finished_ = taken_;
-  for (size_t count = 0; count < kBurst; ++count, next_slot_ = (next_slot_ + 1) % slots_) {
-    uint8_t* const bytes = static_cast<uint8_t*>(ring_.get()) + next_slot_ * kSlotBytes;
-    auto& slot = *reinterpret_cast<tpacket2_hdr*>(bytes);
-    const std::atomic_ref status(slot.tp_status);
-    if (!(status.load(std::memory_order_acquire) & TP_STATUS_USER)) return;
-    take_slot(bytes, {0, port_, time_ns.value_or(slot.tp_sec * kSecond + slot.tp_nsec)}, batch);
-    ++taken_;
-    status.store(TP_STATUS_KERNEL, std::memory_order_release);
+uint8_t* Interface::next_slot() const {
+  return static_cast<uint8_t*>(ring_.get()) + (taken_ & (slots_ - 1)) * kSlotBytes;
+}
+
+uint64_t Interface::next_time() const {
+  auto& slot = *reinterpret_cast<tpacket2_hdr*>(next_slot());
+  const auto status = std::atomic_ref(slot.tp_status).load(std::memory_order_acquire);
+  return status & TP_STATUS_USER ? slot.tp_sec * kSecond + slot.tp_nsec : kNever;
+}
+
+void Interface::take_next(uint64_t time_ns, Batch& batch) {
+  uint8_t* const bytes = next_slot();
+  ++taken_;
+  __builtin_prefetch(next_slot());
+  take_slot(bytes, {0, port_, time_ns}, batch);
+  std::atomic_ref(reinterpret_cast<tpacket2_hdr*>(bytes)->tp_status)
+      .store(TP_STATUS_KERNEL, std::memory_order_release);
+}
+
+void Interface::receive(std::span<Interface* const> interfaces, std::optional<uint64_t> time_ns,
+                        Batch& batch) {
+  for (Interface* interface : interfaces) interface->finished_ = interface->taken_;
+  for (size_t count = 0; count < kBurst * interfaces.size(); ++count) {
+    Interface* first = nullptr;
+    uint64_t earliest = kNever;
+    // Twice, as an earlier frame may come to a ring that has just been found empty.
+    for (size_t look = 0; look < std::min<size_t>(2, interfaces.size()); ++look) {
+      for (Interface* interface : interfaces) {
+        if (const uint64_t next = interface->next_time(); next < earliest)
+          first = interface, earliest = next;
+      }
+      if (!first) return;
+    }
+    first->take_next(time_ns.value_or(earliest), batch);
   }
 }
 

@@ -21,7 +21,7 @@ MOBIUS_COUNTERS(InterfaceStats, kernel_packets, not_received, not_sent, waiting)
 class TaggedSender;
 
 struct RingSettings {
-  unsigned slots = 4096;
+  unsigned slots = 4096;                 // a power of two
   bool takes_outgoing = false;           // also what this machine sends
   std::optional<int>* fanout = nullptr;  // the group that it joins, or makes
   std::vector<sock_filter> filter{};     // if it is not to take every frame
@@ -38,8 +38,10 @@ class Interface {
   int descriptor() const { return socket_; }
   // Frames that are too long for a slot wait in a buffer, which is small without CAP_NET_ADMIN.
   bool has_room_for_long_frames() const { return has_large_buffer_; }
-  // Appends up to a burst of the frames that have arrived, at this time or else at the ring's.
-  void receive(std::optional<uint64_t> time_ns, Batch& batch);
+  // Appends up to a burst of the frames that have arrived, at this time or else at the rings'. They
+  // come in the order of arrival, as the two directions of a flow may be on two interfaces.
+  static void receive(std::span<Interface* const> interfaces, std::optional<uint64_t> time_ns,
+                      Batch& batch);
   // `frame` must stay where it is until flush().
   void send(Bytes frame) { unsent_.push_back(frame); }
   void flush();
@@ -52,6 +54,10 @@ class Interface {
   InterfaceStats last_stats();
 
  private:
+  uint8_t* next_slot() const;
+  // Of the next frame; the largest number if there is none.
+  uint64_t next_time() const;
+  void take_next(uint64_t time_ns, Batch& batch);
   void take_slot(uint8_t* slot_bytes, RecordHead head, Batch& batch);
   bool send_tagged(Bytes frame);
   bool has_carrier();
@@ -63,7 +69,6 @@ class Interface {
   const bool wants_outgoing_;
   bool is_ethernet_, takes_outgoing_, was_down_, has_large_buffer_;
   std::shared_ptr<void> ring_;
-  size_t next_slot_ = 0;
   std::vector<uint8_t> long_frame_;
   std::vector<Bytes> unsent_;
   std::vector<iovec> parts_;

@@ -19,7 +19,7 @@ Ports::Ports(Device& device, const std::map<uint32_t, std::string>& interfaces,
       cpu_port_(cpu_port),
       doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {
   for (const auto& [port, name] : interfaces)
-    by_port_.at(port) = &interfaces_.emplace_back(port, name);
+    listed_.push_back(by_port_.at(port) = &interfaces_.emplace_back(port, name));
   thread_ = std::thread([this] { run(); });
 }
 
@@ -101,7 +101,7 @@ void Ports::gather() {
   }
   const uint64_t time_ns = now_ns();
   const std::lock_guard lock(interfaces_mutex_);
-  for (Interface& interface : interfaces_) interface.receive(time_ns, arrived_);
+  Interface::receive(listed_, time_ns, arrived_);
 }
 
 void Ports::process() {

@@ -43,6 +43,7 @@ class Ports {
   const Descriptor doorbell_;
   FairMutex interfaces_mutex_;
   std::deque<Interface> interfaces_;
+  std::vector<Interface*> listed_;
   std::array<Interface*, kDropPort + 1> by_port_{};
   Batch arrived_, leaving_;
   std::vector<uint8_t> priorities_;  // of the frames that leave

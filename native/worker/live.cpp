@@ -72,7 +72,7 @@ void Link::receive(int milliseconds) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   for (size_t before = kBatchBytes; before != arrived_.bytes().size();) {
     before = arrived_.bytes().size();
-    if (before < kBatchBytes) interface_.receive(now.count(), arrived_);
+    if (before < kBatchBytes) Interface::receive(std::array{&interface_}, now.count(), arrived_);
   }
 }
 

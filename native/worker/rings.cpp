@@ -73,11 +73,13 @@ void Rings::receive(Share& share, int milliseconds) {
   share.arrived.clear();
   std::vector<pollfd> watched;
   std::unique_lock lock(share.mutex);
+  share.open.clear();
   for (Port& port : share.ports) {
     if (!port.ring) continue;
-    port.ring->receive({}, share.arrived);
+    share.open.push_back(port.ring.get());
     gathers &= port.ring->has_room_for_long_frames();
   }
+  Interface::receive(share.open, {}, share.arrived);
   if (!share.arrived.empty()) return;
   if (gathers) return lock.unlock(), std::this_thread::sleep_for(kGatheringTime);
   for (Port& port : share.ports)

@@ -40,6 +40,7 @@ class Rings {
     std::shared_ptr<Worker> worker;
     std::mutex mutex;  // for the ports
     std::vector<Port> ports;
+    std::vector<Interface*> open;
     Batch arrived, entering;
   };
 

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import time
 
@@ -73,6 +74,21 @@ def test_a_flow_meets_one_worker_from_either_interface(run, folder, up, down):
     assert sensor.stop() == 0
     shares = [event["packets"] for event in events(sensor, "share")]
     assert sum(shares) == 300 and len(shares) == 3 and all(n and not n % 5 for n in shares)
+
+
+def test_two_directions_that_wait_in_two_rings_keep_their_order(run):
+    answered = rule('flow:established,to_server; content:"thanks"; flowbits:isset,told;', sid=3)
+    told = rule('flow:established,to_client; content:"answer"; flowbits:set,told; noalert;')
+    sensor = run([told, answered], "-i", "s1", "-i", "s2", "--no-midstream")
+    sensor.process.send_signal(signal.SIGSTOP)
+    with tap(1) as one, tap(2) as two:
+        for client in range(100):
+            talk = Session((f"10.0.{client}.1", 4000)).down(b"answer").up(b"thanks")
+            for side, frame in zip((0, 1, 0, 1, 0), talk.frames, strict=True):
+                (one, two)[side].send(frame)
+    sensor.process.send_signal(signal.SIGCONT)
+    until(lambda: sensor.ask("stats")["decoder"]["pkts"] == 500)
+    assert sensor.stop() == 0 and len(events(sensor)) == 100
 
 
 WHO = """
