@@ -1,7 +1,7 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 nanobind_add_module(switch_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  blocks.cpp control.cpp device.cpp entities.cpp filters.cpp forwarding.cpp
+  arrays.cpp blocks.cpp control.cpp device.cpp entities.cpp filters.cpp forwarding.cpp
   layout.cpp module.cpp pipeline.cpp ports.cpp sweep.cpp table.cpp ../source/fanout.cpp
   ../source/interface.cpp ../source/offloads.cpp)
 # As one unit, it compiles in half the time.

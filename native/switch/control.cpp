@@ -1,27 +1,19 @@
 #include "control.hpp"
 
-#include <algorithm>
+#include "arrays.hpp"
 
 namespace mobius::embedded {
 namespace {
 
 using protozero::pbf_writer;
 
-enum : uint32_t { kUpdateType = 1, kUpdateEntity = 2, kResponseEntities = 1, kIndexValue = 1 };
+enum : uint32_t { kUpdateType = 1, kUpdateEntity = 2 };
 enum : uint64_t { kInsert = 1, kModify = 2, kDelete = 3 };
-
-constexpr size_t kResponseBytes = 1 << 20;
 
 Table& find_table(Pipeline& pipeline, uint32_t id, bool hidden_too = false) {
   Table* table = pipeline.find_table(id);
   require(table && (hidden_too || !table->layout().hidden), kNotFound, "no table has this ID");
   return *table;
-}
-
-const CounterLayout& find_counter(const Pipeline& pipeline, Word id) {
-  const auto counter = std::ranges::find(pipeline.all_counters(), id, &CounterLayout::id);
-  require(counter != pipeline.all_counters().end(), kNotFound, "no counter has this ID");
-  return *counter;
 }
 
 Entry& find_entry(Table& table, const Match& match) {
@@ -52,21 +44,15 @@ class Reader {
   std::vector<std::string> read(Wire entity) {
     if (const auto entry = find_bytes(entity, tags::kTableEntry)) {
       read_entries(TableEntryMessage(*entry));
-    } else if (const auto counter = find_bytes(entity, tags::kCounterEntry)) {
-      read_counters(*counter);
     } else if (const auto direct = find_bytes(entity, tags::kDirectCounterEntry)) {
       read_direct_counters(counted_entry(*direct));
+    } else {
+      read_array(pipeline_, entity, responses_);
     }
-    return std::move(responses_);
+    return std::move(responses_.serialized);
   }
 
  private:
-  void add(uint32_t kind, const std::string& message) {
-    if (responses_.empty() || responses_.back().size() > kResponseBytes) responses_.emplace_back();
-    pbf_writer response(responses_.back());
-    pbf_writer(response, kResponseEntities).add_message(kind, message);
-  }
-
   // Visits the entries that a request names; a default entry has no match.
   template <typename Visit>
   void select(const TableEntryMessage& request, Visit visit) {
@@ -111,7 +97,7 @@ class Reader {
       if (request.counter_data && layout.counted) {
         encode_counter(entry.counter, tags::kCounterData, message);
       }
-      add(tags::kTableEntry, bytes);
+      responses_.add(tags::kTableEntry, bytes);
     });
   }
 
@@ -126,31 +112,12 @@ class Reader {
         encode_key(layout, match, key);
       }
       encode_counter(entry.counter, tags::kDirectData, message);
-      add(tags::kDirectCounterEntry, bytes);
+      responses_.add(tags::kDirectCounterEntry, bytes);
     });
   }
 
-  void read_counters(Wire request) {
-    if (const Word id = find_number(request, tags::kCounterId)) {
-      return read_cells(find_counter(pipeline_, id), request);
-    }
-    for (const CounterLayout& counter : pipeline_.all_counters()) read_cells(counter, request);
-  }
-
-  void read_cells(const CounterLayout& counter, Wire request) {
-    std::string bytes;
-    for (auto [index, end] = decode_index(counter, request); index < end; ++index) {
-      bytes.clear();
-      pbf_writer message(bytes);
-      message.add_uint32(tags::kCounterId, counter.id);
-      pbf_writer(message, tags::kIndex).add_uint64(kIndexValue, index);
-      encode_counter(pipeline_.cells(counter)[index], tags::kData, message);
-      add(tags::kCounterEntry, bytes);
-    }
-  }
-
   Pipeline& pipeline_;
-  std::vector<std::string> responses_;
+  Responses responses_;
 };
 
 }  // namespace
@@ -163,11 +130,10 @@ bool Writer::apply(Wire update) {
     write_entry(type, TableEntryMessage(*entry));
     return true;
   }
-  const auto counter = find_bytes(entity, tags::kCounterEntry);
   const auto direct = find_bytes(entity, tags::kDirectCounterEntry);
-  if (!counter && !direct) return false;
+  if (!direct) return write_array(pipeline_, type == kModify, entity);
   require(type == kModify, kInvalidArgument, "a counter can only be modified");
-  counter ? write_counter(*counter) : write_direct_counter(*direct);
+  write_direct_counter(*direct);
   return true;
 }
 
@@ -210,16 +176,6 @@ void Writer::write_default(Table& table, const TableEntryMessage& message) {
   entry_.record = table.layout().default_record;
   if (message.action) decode_action(table.layout(), *message.action, true, entry_.record);
   table.set_default(entry_);
-}
-
-void Writer::write_counter(Wire entry) {
-  const CounterLayout& counter = find_counter(pipeline_, find_number(entry, tags::kCounterId));
-  const auto [first, end] = decode_index(counter, entry);
-  const Counter value = decode_counter(find_bytes(entry, tags::kData).value_or(Wire{}));
-  for (Counter& cell : pipeline_.cells(counter).subspan(first, end - first)) {
-    // Clearing what is clear would commit pages that were never used.
-    if (cell.packets != value.packets || cell.bytes != value.bytes) cell = value;
-  }
 }
 
 void Writer::write_direct_counter(Wire entry) {

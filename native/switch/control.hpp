@@ -17,7 +17,6 @@ class Writer {
  private:
   void write_entry(uint64_t type, const TableEntryMessage& message);
   void write_default(Table& table, const TableEntryMessage& message);
-  void write_counter(Wire entry);
   void write_direct_counter(Wire entry);
 
   Pipeline& pipeline_;

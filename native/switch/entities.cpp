@@ -25,16 +25,6 @@ void put_byte(Word* words, size_t position, Word byte) {
   }
 }
 
-void put_value(Word* words, const Place& place, std::optional<Wire> wire) {
-  require(wire && !wire->empty(), kOutOfRange, "a value is empty");
-  for (size_t i = 0; i < wire->size(); ++i) {
-    const uint8_t byte = wire->data()[wire->size() - 1 - i];
-    if (!byte) continue;
-    require(8 * i + std::bit_width(byte) <= place.width, kOutOfRange, "a value is too wide");
-    put_byte(words, place.position + 8 * i, byte);
-  }
-}
-
 // Sets the top `count` bits of a place.
 void put_ones(Word* words, const Place& place, size_t count) {
   const size_t end = place.position + place.width;
@@ -50,26 +40,10 @@ Word bits_in_word(const Place& place, size_t word) {
   return from(place.position) & ~from(place.position + place.width);
 }
 
-// A place's bytes, most significant first, with leading zeros. Such strings compare as numbers.
-std::string get_value(const Word* words, const Place& place) {
-  std::string bytes((place.width + 7) / 8, 0);
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    const size_t at = place.position + 8 * i, width = std::min<size_t>(place.width - 8 * i, 8);
-    Word byte = words[at / 64] >> at % 64;
-    if (at % 64 + width > 64) byte |= words[at / 64 + 1] << (64 - at % 64);
-    bytes[bytes.size() - 1 - i] = char(byte & ((1 << width) - 1));
-  }
-  return bytes;
-}
-
 size_t count_ones(const std::string& bytes) {
   size_t count = 0;
   for (const uint8_t byte : bytes) count += std::popcount(byte);
   return count;
-}
-
-void add_shortest(pbf_writer& message, uint32_t tag, const std::string& bytes) {
-  message.add_bytes(tag, bytes.substr(std::min(bytes.find_first_not_of('\0'), bytes.size() - 1)));
 }
 
 bool matches_anything(const MatchField& field, const Word* values, const Word* seconds) {
@@ -119,6 +93,31 @@ const auto& claim(const Items& items, Word id, Id id_of, std::bitset<kMostFields
 
 }  // namespace
 
+void put_value(Word* words, const Place& place, std::optional<Wire> wire) {
+  require(wire && !wire->empty(), kOutOfRange, "a value is empty");
+  for (size_t i = 0; i < wire->size(); ++i) {
+    const uint8_t byte = wire->data()[wire->size() - 1 - i];
+    if (!byte) continue;
+    require(8 * i + std::bit_width(byte) <= place.width, kOutOfRange, "a value is too wide");
+    put_byte(words, place.position + 8 * i, byte);
+  }
+}
+
+std::string get_value(const Word* words, const Place& place) {
+  std::string bytes((place.width + 7) / 8, 0);
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    const size_t at = place.position + 8 * i, width = std::min<size_t>(place.width - 8 * i, 8);
+    Word byte = words[at / 64] >> at % 64;
+    if (at % 64 + width > 64) byte |= words[at / 64 + 1] << (64 - at % 64);
+    bytes[bytes.size() - 1 - i] = char(byte & ((1 << width) - 1));
+  }
+  return bytes;
+}
+
+void add_shortest(pbf_writer& message, uint32_t tag, const std::string& bytes) {
+  message.add_bytes(tag, bytes.substr(std::min(bytes.find_first_not_of('\0'), bytes.size() - 1)));
+}
+
 std::optional<Wire> find_bytes(Wire message, uint32_t tag) {
   std::optional<Wire> found;
   for (pbf_reader reader(message); reader.next(tag, protozero::pbf_wire_type::length_delimited);) {
@@ -133,6 +132,13 @@ uint64_t find_number(Wire message, uint32_t tag) {
     found = reader.get_uint64();
   }
   return found;
+}
+
+void Responses::add(uint32_t kind, const std::string& message) {
+  constexpr uint32_t kEntities = 1;
+  if (serialized.empty() || serialized.back().size() > 1 << 20) serialized.emplace_back();
+  pbf_writer response(serialized.back());
+  pbf_writer(response, kEntities).add_message(kind, message);
 }
 
 TableEntryMessage::TableEntryMessage(Wire bytes) : wire(bytes) {
@@ -223,15 +229,6 @@ void decode_action(const TableLayout& layout, Wire table_action, bool is_default
 
 Counter decode_counter(Wire data) {
   return {find_number(data, kPackets), find_number(data, kBytes)};
-}
-
-std::pair<size_t, size_t> decode_index(const CounterLayout& counter, Wire entry) {
-  const auto wire = find_bytes(entry, tags::kIndex);
-  if (!wire) return {0, counter.size};
-  const Word index = find_number(*wire, kValue);
-  require(int64_t(index) >= 0, kInvalidArgument, "an index is negative");
-  require(index < counter.size, kOutOfRange, "an index is past the end of the counter");
-  return {index, index + 1};
 }
 
 void encode_match(const TableLayout& layout, const Match& match, pbf_writer& entry) {

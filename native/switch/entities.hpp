@@ -49,10 +49,21 @@ std::optional<Wire> find_bytes(Wire message, uint32_t tag);
 uint64_t find_number(Wire message, uint32_t tag);
 
 namespace tags {
-enum Entity : uint32_t { kTableEntry = 2, kCounterEntry = 7, kDirectCounterEntry = 8 };
-enum CounterEntry : uint32_t { kCounterId = 1, kIndex = 2, kData = 3 };
+enum Entity : uint32_t {
+  kTableEntry = 2,
+  kCounterEntry = 7,
+  kDirectCounterEntry = 8,
+  kRegisterEntry = 11
+};
 enum DirectCounterEntry : uint32_t { kCountedEntry = 1, kDirectData = 2 };
 }  // namespace tags
+
+// ReadResponses that are small enough for gRPC.
+struct Responses {
+  void add(uint32_t kind, const std::string& message);
+
+  std::vector<std::string> serialized;
+};
 
 struct TableEntryMessage {
   explicit TableEntryMessage(Wire wire);
@@ -66,12 +77,16 @@ struct TableEntryMessage {
   std::string metadata;
 };
 
+// A byte string into a place whose bits are clear. It must fit.
+void put_value(Word* words, const Place& place, std::optional<Wire> wire);
+// A place's bytes, most significant first, with leading zeros. Such strings compare as numbers.
+std::string get_value(const Word* words, const Place& place);
+void add_shortest(protozero::pbf_writer& message, uint32_t tag, const std::string& bytes);
+
 // The decoders throw a Refusal for whatever the specification forbids.
 void decode_match(const TableLayout& layout, const TableEntryMessage& message, Match& match);
 void decode_action(const TableLayout& layout, Wire action, bool is_default, Words& record);
 Counter decode_counter(Wire data);
-// The cells that a CounterEntry names, as [first, end).
-std::pair<size_t, size_t> decode_index(const CounterLayout& counter, Wire entry);
 
 void encode_match(const TableLayout& layout, const Match& match, protozero::pbf_writer& entry);
 void encode_action(const TableLayout& layout, const Words& record, protozero::pbf_writer& entry);

@@ -32,7 +32,9 @@ class LayoutReader {
   void read(MatchField& f) { (*this)(f.place, f.kind); }
   void read(ActionLayout& a) { (*this)(a.id, a.scope, a.does_nothing, a.parameters); }
   void read(SweepLayout& s) { (*this)(s.descending, s.tables); }
-  void read(CounterLayout& c) { (*this)(c.id, c.offset, c.size); }
+  void read(ArrayLayout& a) {
+    (*this)(a.kind, a.id, a.offset, a.size, a.width, a.cell_bytes, a.is_signed);
+  }
   void read(TableLayout& t) {
     (*this)(t.id, t.hidden, t.capacity, t.const_entries, t.const_default, t.counted, t.prioritised,
             t.index, t.small_keys, t.exact_words, t.key_words, t.record_words, t.fields, t.actions,
@@ -46,7 +48,7 @@ class LayoutReader {
 
 Layout read_layout(std::span<const Word> numbers) {
   Layout layout;
-  LayoutReader{numbers}(layout.memory_bytes, layout.tables, layout.sweeps, layout.counters);
+  LayoutReader{numbers}(layout.memory_bytes, layout.tables, layout.sweeps, layout.arrays);
   return layout;
 }
 

@@ -1,4 +1,4 @@
-// How a program's tables and counters are laid out, and their P4Runtime IDs.
+// How a program's tables and arrays are laid out, and their P4Runtime IDs.
 // mobius/embedded/layout.py sends these members in this order, each list after its length.
 #pragma once
 
@@ -48,15 +48,17 @@ struct SweepLayout {
   Words tables;
 };
 
-struct CounterLayout {
-  Word id, offset, size;
+// Indexed counters or registers, as a piece of the switch's memory.
+struct ArrayLayout {
+  Word kind;  // the number of its member of Entity
+  Word id, offset, size, width, cell_bytes, is_signed;
 };
 
 struct Layout {
   Word memory_bytes;
   std::vector<TableLayout> tables;
   std::vector<SweepLayout> sweeps;
-  std::vector<CounterLayout> counters;
+  std::vector<ArrayLayout> arrays;
 };
 
 Layout read_layout(std::span<const Word> numbers);

@@ -37,7 +37,7 @@ Pipeline::Pipeline(const std::string& library, const Layout& layout, uint32_t pr
     : library_(open_library(library)),
       program_(find_program(library_.get())),
       memory_(map_zeros(layout.memory_bytes + kSlack)),
-      counters_(layout.counters),
+      arrays_(layout.arrays),
       priority_queues_(priority_queues),
       views_(layout.tables.size()),
       headers_(program_.header_bytes + kSlack) {
@@ -66,10 +66,6 @@ Pipeline::Pipeline(const std::string& library, const Layout& layout, uint32_t pr
 Table* Pipeline::find_table(uint32_t id) {
   const auto found = tables_by_id_.find(id);
   return found == tables_by_id_.end() ? nullptr : found->second;
-}
-
-std::span<Counter> Pipeline::cells(const CounterLayout& counter) {
-  return {reinterpret_cast<Counter*>(memory + counter.offset), counter.size};
 }
 
 void Pipeline::finish_writes() {

@@ -35,8 +35,10 @@ class Pipeline final : Runtime {
 
   Table* find_table(uint32_t id);
   std::deque<Table>& all_tables() { return tables_; }
-  const std::vector<CounterLayout>& all_counters() const { return counters_; }
-  std::span<Counter> cells(const CounterLayout& counter);
+  const std::vector<ArrayLayout>& all_arrays() const { return arrays_; }
+  uint8_t* cell(const ArrayLayout& array, size_t index) {
+    return memory + array.offset + index * array.cell_bytes;
+  }
   void finish_writes();
 
   std::unordered_map<uint32_t, std::vector<Replica>> multicast_groups, clone_sessions;
@@ -77,7 +79,7 @@ class Pipeline final : Runtime {
   const std::shared_ptr<void> library_;
   const Program& program_;
   const std::shared_ptr<void> memory_;
-  const std::vector<CounterLayout> counters_;
+  const std::vector<ArrayLayout> arrays_;
   const uint32_t priority_queues_;
   std::pmr::unsynchronized_pool_resource blocks_;  // side by side, so that more of them stay cached
   std::vector<TableView> views_;

@@ -4,6 +4,7 @@ import pytest
 from finsy.proto import p4i, p4r, rpc_code
 
 from mobius.embedded import EmbeddedSwitch, StatusError, WriteError
+from mobius.embedded.status import encode
 from support.embedded_cases import CASES, SEED, routed_frame
 from support.embedded_programs import (
     DELETE,
@@ -112,7 +113,6 @@ REFUSED = {
         (INSERT, p4r.Entity(digest_entry={"digest_id": DIGEST, "config": {"max_list_size": -1}})),
     ],
     "UNIMPLEMENTED": [
-        (MODIFY, p4r.Entity(register_entry={})),
         (INSERT, p4r.Entity(action_profile_member={})),
     ],
 }
@@ -181,8 +181,25 @@ def test_counters_are_set_and_cleared():
     switch.write(request([cell(3, packet_count=5, byte_count=100)], MODIFY))
     answers(switch, frame)
     assert read(switch, cell(3)) == [cell(3, packet_count=6, byte_count=100 + len(frame))]
-    switch.write(request([p4r.Entity(counter_entry={"counter_id": ARRIVALS})], MODIFY))
+    switch.write(request([p4r.Entity(counter_entry={"counter_id": ARRIVALS, "data": {}})], MODIFY))
     assert read(switch, EVERYTHING[2]) == [cell(i) for i in range(512)]
+
+
+@pytest.mark.parametrize(("name", "width"), [("wide_cells", 200), ("small_cells", 5)])
+def test_registers_are_written_and_read(name, width):
+    switch, number = program("calculator").switch(), program("calculator").id("registers", name)
+
+    def register(index=None, value=None):
+        entry = {"register_id": number, "index": None if index is None else {"index": index}}
+        data = None if value is None else {"bitstring": encode(value)}
+        return p4r.Entity(register_entry=entry | {"data": data})
+
+    value = 3**200 % 2**width | 1 << width - 1
+    switch.write(request([register(value=1), register(2, value)], MODIFY))
+    assert read(switch, register()) == [register(i, value if i == 2 else 1) for i in range(8)]
+    bad = [register(8, 1), register(0, 1 << width), register(0)]
+    assert codes(switch, bad, MODIFY) == ["OUT_OF_RANGE", "OUT_OF_RANGE", "INVALID_ARGUMENT"]
+    assert len(read(switch, p4r.Entity(register_entry={}))) == 16
 
 
 def test_a_direct_counter_outlives_a_change_of_action_and_not_its_entry():

@@ -20,7 +20,7 @@ from support.host_traffic import Talk
 from support.host_wrappings import WRAPPINGS
 from support.policies import udp
 
-PARTS = "blocks control device entities filters forwarding layout pipeline sweep table"
+PARTS = "arrays blocks control device entities filters forwarding layout pipeline sweep table"
 POLICY = """
 version: 1
 inline: true

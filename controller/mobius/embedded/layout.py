@@ -5,7 +5,14 @@ from typing import TypeVar
 
 from mobius._shared.messages import p4i, p4r, rpc_code
 from mobius.embedded.status import encode, require
-from mobius.embedded.translate.manifest import Entry, KeyField, Manifest, Place, TableShape
+from mobius.embedded.translate.manifest import (
+    ArrayShape,
+    Entry,
+    KeyField,
+    Manifest,
+    Place,
+    TableShape,
+)
 
 T = TypeVar("T")
 
@@ -151,6 +158,21 @@ class _Table:
             message.action.action.params.add(param_id=number, value=encode(value))
 
 
+def _is_signed(register: p4i.Register, p4info: p4i.P4Info) -> bool:
+    kind = register.type_spec
+    if kind.new_type.name in p4info.type_info.new_types:
+        kind = p4info.type_info.new_types[kind.new_type.name].original_type
+    return kind.bitstring.HasField("int")
+
+
+def _array(
+    preamble: p4i.Preamble, shapes: Mapping[str, ArrayShape], entity: str, signed: bool = False
+) -> list[int]:
+    shape, kind = counterpart(shapes, preamble.name), p4r.Entity.DESCRIPTOR.fields_by_name[entity]
+    place = shape["offset"], shape["size"], shape["width"], shape["cell_bytes"]
+    return [kind.number, preamble.id, *place, signed]
+
+
 def lay_out(manifest: Manifest, p4info: p4i.P4Info) -> tuple[list[int], bytes]:
     """The layout, and a serialized WriteRequest with the entries that the program declares."""
     infos = {table.preamble.name: table for table in p4info.tables}
@@ -165,14 +187,17 @@ def lay_out(manifest: Manifest, p4info: p4i.P4Info) -> tuple[list[int], bytes]:
     entries = p4r.WriteRequest()
     for table in tables:
         table.add_entries(entries)
-    counters = [
-        (counter.preamble.id, counterpart(manifest["counters"], counter.preamble.name))
-        for counter in p4info.counters
+    arrays = [
+        _array(each.preamble, manifest["counters"], "counter_entry") for each in p4info.counters
+    ]
+    arrays += [
+        _array(each.preamble, manifest["registers"], "register_entry", _is_signed(each, p4info))
+        for each in p4info.registers
     ]
     numbers = [
         manifest["memory_bytes"],
         *_list(table.numbers() for table in tables),
         *_list([s["descending"], len(s["tables"]), *s["tables"]] for s in manifest["sweeps"]),
-        *_list([number, shape["offset"], shape["size"]] for number, shape in counters),
+        *_list(arrays),
     ]
     return [int(number) for number in numbers], entries.SerializeToString()

@@ -14,7 +14,7 @@ from mobius.embedded.status import StatusError, WriteError, require
 from mobius.errors import MobiusError
 
 DROP_PORT = (1 << PORT_BITS) - 1
-_NATIVE_ENTITIES = ("table_entry", "counter_entry", "direct_counter_entry")
+_NATIVE_ENTITIES = ("table_entry", "counter_entry", "direct_counter_entry", "register_entry")
 _LOSSES = ("looping", "oversize", "digests")
 
 

@@ -30,6 +30,7 @@ _FIRST_BARRIER_SECONDS = 5
 _ANSWER_BACKLOG = 1 << 20
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
+    ("grpc.max_metadata_size", 64 << 20),  # a refused write has a status for each update there
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # or a new channel inherits an old one's back-off
     ("grpc.initial_reconnect_backoff_ms", 100),

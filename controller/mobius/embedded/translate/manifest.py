@@ -49,9 +49,11 @@ class SweepShape(TypedDict):
     tables: list[int]
 
 
-class CounterShape(TypedDict):
+class ArrayShape(TypedDict):
     offset: int
     size: int
+    width: int
+    cell_bytes: int
 
 
 class DigestShape(TypedDict):
@@ -63,7 +65,8 @@ class Manifest(TypedDict):
     memory_bytes: int
     tables: list[TableShape]
     sweeps: list[SweepShape]
-    counters: dict[str, CounterShape]
+    counters: dict[str, ArrayShape]
+    registers: dict[str, ArrayShape]
     digests: dict[str, DigestShape]
 
 

@@ -5,8 +5,8 @@ import json
 from . import values as v
 from .checks import Json, ProgramError, find, number, quote, text, unsupported
 from .controls import ControlReader
-from .manifest import CounterShape, DigestShape, Manifest, pack
-from .model import Program
+from .manifest import ArrayShape, DigestShape, Manifest, pack
+from .model import Array, Program
 from .parser import ParserReader
 from .primitives import Primitives, header_of
 from .symbols import Symbols
@@ -36,6 +36,13 @@ def _field_list(symbols: Symbols, item: Json) -> list[v.Variable]:
             raise unsupported("what is not metadata in the field list", item["name"])
         members.append(member)
     return members
+
+
+def _shapes(arrays: dict[str, Array]) -> dict[str, ArrayShape]:
+    return {
+        text(name): ArrayShape(offset=a.offset, size=a.size, width=a.width, cell_bytes=a.cell_bytes)
+        for name, a in arrays.items()
+    }
 
 
 def _read(document: Json) -> Program:
@@ -83,10 +90,8 @@ def _read(document: Json) -> Program:
             memory_bytes=symbols.memory_bytes,
             tables=controls.tables,
             sweeps=[],
-            counters={
-                name: CounterShape(offset=array.offset, size=array.size)
-                for name, array in symbols.counters.items()
-            },
+            counters=_shapes(symbols.counters),
+            registers=_shapes(symbols.registers),
             digests=digest_shapes,
         ),
     )

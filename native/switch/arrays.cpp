@@ -1,0 +1,162 @@
+#include "arrays.hpp"
+
+#include <cstring>
+
+namespace mobius::embedded {
+namespace {
+
+using protozero::pbf_writer;
+
+// CounterEntry and RegisterEntry; Index; P4Data.
+enum : uint32_t { kArrayId = 1, kIndex = 2, kCellData = 3, kIndexValue = 1, kBitstring = 1 };
+
+constexpr size_t kMostCellsRead = 1 << 22;
+
+struct ArrayMessage {
+  uint32_t kind;
+  Wire wire;
+
+  bool names(const ArrayLayout& array) const {
+    const Word id = find_number(wire, kArrayId);
+    return array.kind == kind && (!id || id == array.id);
+  }
+
+  // As [first, end).
+  std::pair<size_t, size_t> cells(const ArrayLayout& array) const {
+    const auto given = find_bytes(wire, kIndex);
+    if (!given) return {0, array.size};
+    const Word index = find_number(*given, kIndexValue);
+    require(int64_t(index) >= 0, kInvalidArgument, "an index is negative");
+    require(index < array.size, kOutOfRange, "an index is past the end of the array");
+    return {index, index + 1};
+  }
+};
+
+std::optional<ArrayMessage> find_array_message(Wire entity) {
+  for (const uint32_t kind : {tags::kCounterEntry, tags::kRegisterEntry}) {
+    if (const auto wire = find_bytes(entity, kind)) return ArrayMessage{kind, *wire};
+  }
+  return {};
+}
+
+// A register's cell has its value's words from the top, and last the bits that are left.
+template <typename Visit>
+void for_each_limb(const ArrayLayout& array, Visit visit) {
+  for (size_t at = 0, high = array.width; high; at += sizeof(Word)) {
+    const size_t width = std::min<size_t>(high, 64);
+    high -= width;
+    visit(at, high, ~Word{0} >> (64 - width));
+  }
+}
+
+void drop_repeated_sign(std::string& bytes) {
+  size_t first = 0;
+  while (first + 1 < bytes.size() && int8_t(bytes[first]) == int8_t(bytes[first + 1]) >> 7) ++first;
+  bytes.erase(0, first);
+}
+
+// From a signed byte string of any length, to the unsigned one with the same low bits.
+std::string wrap_signed(std::string bytes, size_t width) {
+  const size_t size = (width + 7) / 8, top_bits = width - 8 * (size - 1);
+  drop_repeated_sign(bytes);
+  require(!bytes.empty() && bytes.size() <= size, kOutOfRange, "a value is empty or too wide");
+  bytes.insert(0, size - bytes.size(), int8_t(bytes[0]) >> 7);
+  require(int8_t(bytes[0]) >> (top_bits - 1) == int8_t(bytes[0]) >> 7, kOutOfRange,
+          "a value is too wide");
+  bytes[0] &= (1 << top_bits) - 1;
+  return bytes;
+}
+
+void decode_register(const ArrayLayout& array, std::optional<Wire> data, uint8_t* cell) {
+  const auto given = find_bytes(data.value_or(Wire{}), kBitstring);
+  require(given.has_value(), kInvalidArgument, "a register takes a bitstring");
+  const std::string bytes =
+      array.is_signed ? wrap_signed(given->to_string(), array.width) : given->to_string();
+  Words value(array.width / 64 + 2);
+  put_value(value.data(), {0, 0, array.width}, Wire(bytes));
+  for_each_limb(array, [&](size_t at, size_t low, Word mask) {
+    const Word above = value[low / 64 + 1] << 1 << (63 - low % 64);
+    const Word limb = (value[low / 64] >> low % 64 | above) & mask;
+    std::memcpy(cell + at, &limb, std::min(sizeof limb, array.cell_bytes));
+  });
+}
+
+void encode_register(const ArrayLayout& array, const uint8_t* cell, pbf_writer& entry) {
+  Words value(array.width / 64 + 2);
+  for_each_limb(array, [&](size_t at, size_t low, Word) {
+    Word limb = 0;
+    std::memcpy(&limb, cell + at, std::min(sizeof limb, array.cell_bytes));
+    value[low / 64] |= limb << low % 64;
+    value[low / 64 + 1] |= limb >> 1 >> (63 - low % 64);
+  });
+  std::string bytes = get_value(value.data(), {0, 0, array.width});
+  pbf_writer data(entry, kCellData);
+  if (!array.is_signed) return add_shortest(data, kBitstring, bytes);
+  const int spare_bits = -array.width % 8;
+  bytes[0] = int8_t(uint8_t(bytes[0]) << spare_bits) >> spare_bits;
+  drop_repeated_sign(bytes);
+  data.add_bytes(kBitstring, bytes);
+}
+
+}  // namespace
+
+bool write_array(Pipeline& pipeline, bool is_modify, Wire entity) {
+  const auto message = find_array_message(entity);
+  if (!message) return false;
+  require(is_modify, kInvalidArgument, "an array's cells can only be modified");
+  require(find_number(message->wire, kArrayId), kInvalidArgument, "a write needs its array's ID");
+  const auto array = std::ranges::find_if(pipeline.all_arrays(),
+                                          [&](const auto& each) { return message->names(each); });
+  require(array != pipeline.all_arrays().end(), kNotFound, "no array of its kind has this ID");
+  auto [index, end] = message->cells(*array);
+  const auto data = find_bytes(message->wire, kCellData);
+  std::vector<uint8_t> value(array->cell_bytes);
+  if (array->kind == tags::kRegisterEntry) {
+    decode_register(*array, data, value.data());
+  } else {
+    if (!data) return true;
+    const Counter counter = decode_counter(*data);
+    std::memcpy(value.data(), &counter, sizeof counter);
+  }
+  for (; index < end; ++index) {
+    uint8_t* const cell = pipeline.cell(*array, index);
+    // Clearing what is clear would commit pages that were never used.
+    if (std::memcmp(cell, value.data(), value.size())) std::ranges::copy(value, cell);
+  }
+  return true;
+}
+
+bool read_array(Pipeline& pipeline, Wire entity, Responses& responses) {
+  const auto message = find_array_message(entity);
+  if (!message) return false;
+  std::vector<const ArrayLayout*> arrays;
+  size_t cells = 0;
+  for (const ArrayLayout& array : pipeline.all_arrays()) {
+    if (!message->names(array)) continue;
+    const auto [first, end] = message->cells(array);
+    cells += end - first;
+    arrays.push_back(&array);
+  }
+  require(!arrays.empty() || !find_number(message->wire, kArrayId), kNotFound,
+          "no array of its kind has this ID");
+  require(cells <= kMostCellsRead, kResourceExhausted, "a read takes up to 4,194,304 cells");
+  std::string bytes;
+  for (const ArrayLayout* array : arrays) {
+    for (auto [index, end] = message->cells(*array); index < end; ++index) {
+      bytes.clear();
+      pbf_writer entry(bytes);
+      entry.add_uint32(kArrayId, array->id);
+      pbf_writer(entry, kIndex).add_uint64(kIndexValue, index);
+      const uint8_t* const cell = pipeline.cell(*array, index);
+      if (array->kind == tags::kRegisterEntry) {
+        encode_register(*array, cell, entry);
+      } else {
+        encode_counter(*reinterpret_cast<const Counter*>(cell), kCellData, entry);
+      }
+      responses.add(array->kind, bytes);
+    }
+  }
+  return true;
+}
+
+}  // namespace mobius::embedded
