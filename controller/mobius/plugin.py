@@ -2,7 +2,7 @@
 
 import enum
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -91,6 +91,7 @@ class Block:
     last: bool  # no more blocks of this connection follow
     handshake: bool  # a SYN was seen, so client and server are no guess
     time_ns: int
+    ingress_port: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +101,7 @@ class Context:
     name: str
     log_dir: Path
     emit: Callable[[dict[str, Any]], None]  # takes an EVE event
+    interfaces: Mapping[int, str] = field(default_factory=dict)  # under `run`, by ingress port
 
 
 class Plugin:
@@ -125,6 +127,8 @@ class Plugin:
         event |= {"event_type": "alert", "plugin": self.context.name}
         if isinstance(about, Packet) and about.number:
             event["pcap_cnt"] = about.number
+        if interface := self.context.interfaces.get(about.ingress_port):
+            event["in_iface"] = interface
         if flow := about.flow:
             if flow.vlans:
                 event["vlan"] = list(flow.vlans)

@@ -144,7 +144,7 @@ nb::list describe_blocks(std::span<const BlockPointer> blocks) {
     }
     described.append(nb::make_tuple(describe_flow(block->key, block->client), parts, conflicts,
                                     name_of(block->reason), block->connection, block->last,
-                                    block->handshake, block->time_ns));
+                                    block->handshake, block->time_ns, block->ingress_port));
   }
   return described;
 }

@@ -105,6 +105,33 @@ class Who(Plugin):
 """
 
 
+ALERTERS = """
+from mobius.plugin import Plugin
+
+class OnPacket(Plugin):
+    def on_packet(self, packet):
+        if packet.payload:
+            self.alert(packet, "packet")
+
+class OnBlock(Plugin):
+    def on_block(self, block):
+        self.alert(block, "block")
+"""
+
+
+def test_a_plugin_s_alert_names_its_interface(run, folder):
+    (folder / "a.py").write_text(ALERTERS)
+    plugins = "a: {use: 'a.py:OnPacket'}, b: {use: 'a.py:OnBlock'}"
+    plugins += ", rules: {use: rules, next: [a, b]}"
+    (folder / "p.yaml").write_text(f"version: 1\nplugins: {{{plugins}}}")
+    sensor = run([ATTACK], "-i", "s1", "-i", "s2", "-c", folder / "p.yaml")
+    with tap(2) as wire:
+        for frame in Session().up(b"hello").closed():
+            wire.send(frame)
+    alerts = {each["alert"]["signature"]: each["in_iface"] for each in await_alerts(sensor, 2)}
+    assert alerts == {"packet": "s2", "block": "s2"}
+
+
 def test_fragments_ipv6_and_thresholds_count_over_all_workers(run):
     counted = 'content:"attack"; detection_filter: track by_dst, count 10, seconds 60;'
     sensor = run([rule(counted, "alert udp any any -> any any")], "-i", "s1", "--workers", "4")

@@ -10,7 +10,7 @@ TRANSFORMS: list[str]
 _Counts = dict[str, int]
 _Flow = tuple[int, str, int, str, int, tuple[int, ...]]
 _Parts = list[tuple[bool, int, bytes, int]]
-_Block = tuple[_Flow, _Parts, list[tuple[bool, int, int]], str, int, bool, bool, int]
+_Block = tuple[_Flow, _Parts, list[tuple[bool, int, int]], str, int, bool, bool, int, int]
 _Packet = tuple[bytes, int, int, int, int, bool, bool]
 
 def timestamp(time_ns: int, /) -> str: ...

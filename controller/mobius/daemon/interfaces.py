@@ -71,8 +71,8 @@ class Interfaces:
 
     def make_host(self, log: LiveLog) -> PluginHost:
         switches = self._switches.switches
-        host = PluginHost([_Share(self, n) for n in range(len(switches))], log, time.monotonic_ns)
-        host.merger.name_ports(dict(enumerate(self._names, 1)))
+        shares = [_Share(self, n) for n in range(len(switches))]
+        host = PluginHost(shares, log, time.monotonic_ns, dict(enumerate(self._names, 1)))
         for worker, switch in zip(host.workers, switches, strict=True):
             worker.set_embedded_switch(switch.device)
         self.rings = native.Rings(self._names, host.workers, self._forwards)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from mobius._shared import native
@@ -37,13 +37,18 @@ class Link(Protocol):
 
 class PluginHost:
     def __init__(
-        self, links: Sequence[Link], log: LiveLog, clock_ns: Callable[[], int] = time.time_ns
+        self,
+        links: Sequence[Link],
+        log: LiveLog,
+        clock_ns: Callable[[], int] = time.time_ns,
+        interfaces: Mapping[int, str] = {},
     ) -> None:
         """It has a worker for each link. `clock_ns` is the clock of their packets."""
         self.room_kib = 0  # the most that the switch may send ahead of the plugins; 0 for no limit
         self._link, self._clock_ns = links[0], clock_ns
-        self._host = Host(log.events, Starter(log.folder), len(links))
+        self._host = Host(log.events, Starter(log.folder, interfaces=interfaces), len(links))
         self.workers, self.merger = self._host.workers, self._host.merger
+        self.merger.name_ports(dict(interfaces))
         if log.captures:
             log.captures.serve(self.merger)
         self._loaded: dict[str, PluginVersion] = {}

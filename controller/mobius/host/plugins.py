@@ -1,8 +1,8 @@
 """Starts what a plugin's `use` names."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,7 @@ class Starter:
     log_dir: Path
     timeout: float = 5
     inputs: Sequence[os.stat_result] = ()  # the files that are being scanned
+    interfaces: Mapping[int, str] = field(default_factory=dict)  # by port
 
     @cached_property
     def datasets(self) -> DatasetStore:
@@ -99,7 +100,7 @@ class Starter:
                 plugin = native.block_plugin(spec.name, runner, settings)
             else:
                 plugin = native.packet_plugin(spec.name, runner)
-            runner.start(kind, spec.name, self.log_dir, options)
+            runner.start(kind, spec.name, self.log_dir, self.interfaces, options)
         except BaseException:
             watchdog.stop()
             raise

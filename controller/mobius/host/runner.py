@@ -33,9 +33,14 @@ class Runner:
         self._alerts: list[Event] = []  # of the call in progress
 
     def start(
-        self, kind: type[Plugin], name: str, log_dir: Path, options: Mapping[str, Any]
+        self,
+        kind: type[Plugin],
+        name: str,
+        log_dir: Path,
+        interfaces: Mapping[int, str],
+        options: Mapping[str, Any],
     ) -> None:
-        context = Context(name, log_dir, self._emit)
+        context = Context(name, log_dir, self._emit, interfaces)
         self._plugin = self._watchdog.call(lambda: kind(context, **options), LOADING_SECONDS)
 
     def judge_packets(self, packets: "list[native._Packet]") -> list[Verdict]:
