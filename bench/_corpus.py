@@ -14,3 +14,7 @@ def corpus(name: str) -> Path:
         print(f"NOT RUN: needs {path}; set CORPUS to the folder that has {name}", file=sys.stderr)
         sys.exit(0)
     return path
+
+
+def ordinary_captures() -> list[Path]:
+    return sorted(c for name in ("captures", "protocols") for c in corpus(name).glob("*.pcap*"))

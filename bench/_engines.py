@@ -21,6 +21,7 @@ from mobius.errors import MobiusError
 from mobius.rules.variables import DEFAULTS
 
 EVERYWHERE = {"HOME_NET": "any", "EXTERNAL_NET": "any"}
+UNSHED = Path(__file__).parents[1] / "examples/search-ciphertext.yaml"
 _TIMED_SCAN = "bench/_timed_scan.py"
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bench._connections import as_pcap
-from bench._corpus import corpus
+from bench._corpus import corpus, ordinary_captures
 from bench._live import MOBIUS
 from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
@@ -23,11 +23,11 @@ from mobius.plugin import Packet
 
 _POLICY = Path(__file__).parents[1] / "examples/front-suricata.yaml"
 _COOKED_V2 = 276  # a link type
-_LONG_FLOW = 20_000  # encrypted bytes
 # A rule for each part of a handshake, so that losing any part loses an alert.
 _FIELDS = {
     "tls": ("tls.sni", "tls.certs", "tls.cert_subject", "ja3.hash", "ja3s.hash"),
     "ssh": ("ssh.software", "ssh.hassh", "ssh.hassh.server"),
+    "quic": ("quic.version", "quic.sni"),
     "http": ("http.uri", "http.stat_code"),
 }
 _SETTINGS = (
@@ -37,7 +37,7 @@ _SETTINGS = (
     "app-layer.protocols.tls.ja3-fingerprints=yes",
     "app-layer.protocols.ssh.hassh=yes",
 )
-_COMPARED = ("alert", "tls", "ssh", "http")
+_COMPARED = ("alert", "tls", "ssh", "quic", "http")
 
 
 def _suricata(captures: Path, rules: Path) -> Counter[tuple[str, str]]:
@@ -69,22 +69,10 @@ def _copy_for_suricata(capture: Path, copy: Path) -> None:
         shutil.copyfile(capture, copy)
 
 
-def _encrypted_bytes(whole: Path, kept: Path) -> list[tuple[int, int]]:
-    """For each TLS flow, its payload from the first application data on, and how much is kept."""
-    survivors = Counter((packet.time_ns, packet.frame) for packet in _packets(kept))
-    flows: dict[object, tuple[int, int]] = {}
-    for packet in _packets(whole):
-        key = packet.flow and frozenset([packet.flow[1:3], packet.flow[3:5]])
-        if key in flows or packet.payload.startswith(b"\x17\x03"):
-            size, (total, left) = len(packet.payload), flows.get(key, (0, 0))
-            flows[key] = total + size, left + size * ((packet.time_ns, packet.frame) in survivors)
-    return list(flows.values())
-
-
 def compare(
     captures: Sequence[Path], more_rules: Path | None, folder: Path
-) -> tuple[Counter[tuple[str, str]], Counter[tuple[str, str]], list[tuple[int, int]]]:
-    """Suricata's events without and with Mobius, and the long flows' encrypted and kept bytes."""
+) -> tuple[Counter[tuple[str, str]], Counter[tuple[str, str]]]:
+    """Suricata's events without and with Mobius. Its captures stay in `whole` and `kept`."""
     whole, kept, rules = folder / "whole", folder / "kept", folder / "rules"
     fields = [(protocol, field) for protocol, names in _FIELDS.items() for field in names]
     probes = "".join(
@@ -92,7 +80,6 @@ def compare(
         for sid, (protocol, field) in enumerate(fields, 1)
     )
     rules.write_bytes(probes.encode() + (more_rules.read_bytes() if more_rules else b""))
-    flows = []
     for each in (whole, kept):
         each.mkdir()
     for number, capture in enumerate(captures):
@@ -100,8 +87,7 @@ def compare(
         _copy_for_suricata(capture, whole / name)
         scan = [*MOBIUS, "scan", "-r", capture, "-c", _POLICY, "-w", kept / name, "-l", folder]
         subprocess.run(list(map(str, scan)), check=True, stdout=subprocess.DEVNULL)
-        flows += [flow for flow in _encrypted_bytes(capture, kept / name) if flow[0] >= _LONG_FLOW]
-    return _suricata(whole, rules), _suricata(kept, rules), flows
+    return _suricata(whole, rules), _suricata(kept, rules)
 
 
 def main() -> None:
@@ -112,10 +98,10 @@ def main() -> None:
     if not shutil.which("suricata"):
         print("NOT RUN: needs suricata on PATH")
         return
-    captures = given.captures or sorted(corpus("captures").glob("*.pcap*"))
+    captures = given.captures or ordinary_captures()
     rules = given.rules if given.captures else corpus("rules/et-open.rules")
     with tempfile.TemporaryDirectory() as scratch:
-        whole, kept, flows = compare(captures, rules, Path(scratch))
+        whole, kept = compare(captures, rules, Path(scratch))
     print("Suricata's events   whole  behind Mobius  differing")
     for kind in _COMPARED:
         counts = [
@@ -123,13 +109,6 @@ def main() -> None:
             for events in (whole, kept, (whole - kept) + (kept - whole))
         ]
         print(f"{kind:18}{counts[0]:7}{counts[1]:15}{counts[2]:11}")
-    if flows:
-        total, left = map(sum, zip(*flows, strict=True))
-        least = min(1 - flow_left / flow_total for flow_total, flow_left in flows)
-        print(
-            f"{len(flows)} long TLS flows: {1 - left / total:.1%} of {total:,} encrypted bytes "
-            f"are shed; the least of any flow is {least:.1%}"
-        )
     for label, events in (("lost", whole - kept), ("gained", kept - whole)):
         for kind, event in events:
             print(f"{label}: {kind} {event}")

@@ -69,7 +69,8 @@ def straddling() -> bool:
     """Each rule is 16 bytes that lie across two segments of the capture that it is named after."""
     counts = Counter[str]()
     for rules in sorted(corpus("captures/straddle").glob("*.rules")):
-        events = engines.scan_here(rules.parents[1] / rules.stem, rules, "--midstream")
+        capture = rules.parents[1] / rules.stem
+        events = engines.scan_here(capture, rules, "--midstream", "-c", str(engines.UNSHED))
         host = events[-1]["stats"]["host"]["plugins"]["rules"]
         counts["rules"] += len(load_rules([rules]).rules)
         counts["fired"] += len({alert.sid for alert in engines.alerts_of(events)})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mobius import Match, ToPlugin
+from mobius import Match, Policy, ToPlugin
 from mobius.pipeline import constants as c
 from mobius.runtime.frames import from_host
 from support.policies import udp, with_rules
@@ -55,3 +55,10 @@ def test_fail_says_what_becomes_of_unjudged_packets(rig, talk, tmp_path, fail, p
         rig.run([from_host(c.OP_LEASE, argument=2**32 - 1)], port=259)
     assert seen.frames == {2: [plain, *(held[n] for n in passing)]}
     assert (seen.counted.unjudged, seen.counted.dropped["no_core"].packets) == (2, 2 - len(passing))
+
+
+@pytest.mark.parametrize(("fail", "passes"), [(None, True), ("closed", False)])
+def test_fail_decides_a_packet_that_a_worker_hands_back_unjudged(rig, fail, passes):
+    rig.install(Policy(fail=fail))
+    seen = rig.run([from_host(c.OP_HAND_BACK, udp(b"a"), flags=c.NOT_JUDGED)], port=256)
+    assert (seen.frames, seen.counted.unjudged) == ({2: [udp(b"a")]} if passes else {}, 1)

@@ -28,6 +28,7 @@ struct bit {
 struct NoHeader {}
 #define header ; struct
 #include "shared/host_headers.p4"
+#include "v1model/spared.p4"
 #undef header
 ;
 // clang-format on

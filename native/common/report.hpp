@@ -42,8 +42,13 @@ struct Report {
   uint32_t cut() const { return wire_length - frame.size(); }
   // The stream's bytes just before this segment, newest first.
   Bytes history() const {
-    return Bytes(header->history.bytes).first(std::min<int>(header->history_length, HISTORY_BYTES));
+    const int length = header->history_length % (1 << DEPTH_SHIFT);
+    return Bytes(header->history.bytes).first(std::min(length, HISTORY_BYTES));
   }
+  // How many tunnels enclose the packet that the switch has tracked and searched.
+  int depth() const { return header->history_length >> DEPTH_SHIFT; }
+  // That packet is a released flow's, and nobody can read its payload.
+  bool is_ciphertext() const { return has(FLAG_RELEASED) && header->shed; }
   from_host_t reply(uint8_t op) const {
     from_host_t reply = order(op);
     reply.ingress_port = ingress_port;

@@ -7,6 +7,11 @@ namespace mobius {
 
 constexpr int kMostLayers = 16;
 
+// A payload that only looks like a tunnel's must still be inspected.
+inline bool is_tunnel(const Packet& packet, const Packet& inner) {
+  return packet.inner_type && !inner.malformed && !inner.unknown;
+}
+
 class Decoder {
  public:
   Decoder(const TunnelPorts& ports, Losses& losses, size_t fragment_memory)
@@ -27,8 +32,8 @@ class Decoder {
       }
       if (!packet.ip_version) return;
       if (packet.inner_type) inner_ = decode_inner(packet, ports_);
-      // A payload that only looks like a tunnel's must still be inspected.
-      packet.is_tunnel = packet.inner_type && !inner_.malformed && !inner_.unknown;
+      packet.is_tunnel = is_tunnel(packet, inner_);
+      fragmented_tunnels_ += packet.is_tunnel && packet.reassembled;
       visit(std::as_const(packet));
       if (packet.inner_type) {
         packet = inner_;
@@ -51,6 +56,8 @@ class Decoder {
     return packet;
   }
 
+  // How many tunnels' packets have come in fragments.
+  uint64_t fragmented_tunnels() const { return fragmented_tunnels_; }
   Defragmenter& fragments() { return fragments_; }
   const Defragmenter& fragments() const { return fragments_; }
 
@@ -60,6 +67,7 @@ class Decoder {
   Packet blank_;  // copying one is quicker than the `rep stos` with which GCC would clear it
   Packet inner_;
   Defragmenter fragments_;
+  uint64_t fragmented_tunnels_ = 0;
 };
 
 }  // namespace mobius

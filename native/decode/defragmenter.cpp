@@ -4,17 +4,16 @@ namespace mobius {
 namespace {
 
 constexpr size_t kLargestPayload = 65535, kIpv6HeaderBytes = 40;
-constexpr uint64_t kFragmentTimeout = 60 * kSecond;
 
-FlowKey datagram_of(const Packet& fragment) {
+}  // namespace
+
+FlowKey Defragmenter::key_of(const Packet& fragment) {
   FlowKey key(fragment, 0);
   key.ports = {static_cast<uint16_t>(fragment.ip_id >> 16), static_cast<uint16_t>(fragment.ip_id)};
   // In IPv6 only the first fragment's protocol counts, and the others may differ.
   if (fragment.ip_version == 6) key.protocol = 0;
   return key;
 }
-
-}  // namespace
 
 // Keeps the payload up to the first byte that the snap length took.
 struct Defragmenter::Collector {
@@ -42,7 +41,7 @@ bool Defragmenter::add(Packet& fragment, uint64_t clock_ns, const TunnelPorts& p
     losses_.add(Loss::kMalformed, fragment.payload.size());
     return false;
   }
-  auto [datagram, created] = datagrams_.touch(datagram_of(fragment));
+  auto [datagram, created] = datagrams_.touch(key_of(fragment));
   datagram.last_seen_ns = clock_ns;
   ++datagram.received.packets;
   datagram.received.bytes += fragment.payload.size();
@@ -91,7 +90,7 @@ void Defragmenter::complete(Datagram& datagram, Packet& packet, const TunnelPort
 }
 
 void Defragmenter::advance(uint64_t clock_ns) {
-  while (datagrams_.size() && datagrams_.oldest()->last_seen_ns + kFragmentTimeout < clock_ns) {
+  while (datagrams_.size() && datagrams_.oldest()->last_seen_ns + kTimeout < clock_ns) {
     give_up_oldest();
   }
 }

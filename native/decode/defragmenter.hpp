@@ -15,6 +15,10 @@ MOBIUS_COUNTERS(FragmentStats, fragments, fragment_conflicts, datagrams, incompl
 class Defragmenter {
  public:
   static constexpr size_t kMemoryCap = 32 << 20;
+  static constexpr uint64_t kTimeout = 60 * kSecond;
+
+  // The same for all fragments of a datagram.
+  static FlowKey key_of(const Packet& fragment);
 
   Defragmenter(Losses& losses, size_t memory_cap) : losses_(losses), memory_cap_(memory_cap) {}
 

@@ -4,7 +4,7 @@ namespace mobius {
 namespace {
 
 constexpr uint16_t kEtherMpls = 0x8847, kEtherMplsMulticast = 0x8848, kEtherPppoe = 0x8864;
-constexpr uint16_t kEtherNsh = 0x894F, kEtherVnTag = 0x8926, kEtherCiscoTimestamp = 0x8988;
+constexpr uint16_t kEtherNsh = 0x894F;
 constexpr uint16_t kEtherFabricPath = 0x8903, kEtherBackbone = 0x88E7;
 constexpr uint16_t kEtherArp = 0x0806, kLongestLength = 1500;
 

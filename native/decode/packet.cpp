@@ -196,6 +196,15 @@ bool decode_ipv6(Packet& packet) {
       (packet.ether_type == kEtherIpv6 && !decode_ipv6(packet)) || !find_tunnel(packet, ports);
 }
 
+Packet start_of_datagram(const Packet& first_fragment, const TunnelPorts& ports) {
+  Packet start = first_fragment;
+  start.more_fragments = false;
+  start.missing = UINT16_MAX;
+  start.malformed = (start.ip_version == 6 && !skip_extension_headers(start)) ||
+                    !decode_transport(start) || !find_tunnel(start, ports);
+  return start;
+}
+
 Packet quoted_by(const Packet& unreachable) {
   const Bytes quoted = unreachable.payload;
   const bool is_unreachable =

@@ -15,6 +15,8 @@ using Address = std::array<uint8_t, 16>;
 constexpr uint8_t kIcmp = 1, kTcp = 6, kUdp = 17, kGre = 47, kEsp = 50, kIcmpV6 = 58, kSctp = 132;
 constexpr uint8_t kFin = 0x01, kSyn = 0x02, kRst = 0x04, kPsh = 0x08, kAck = 0x10, kUrg = 0x20;
 constexpr uint16_t kEtherIpv4 = 0x0800, kEtherIpv6 = 0x86DD, kEtherBridged = 0x6558;
+constexpr uint16_t kEtherErspan = 0x88BE, kEtherErspan3 = 0x22EB;
+constexpr uint16_t kEtherVnTag = 0x8926, kEtherCiscoTimestamp = 0x8988;
 constexpr uint16_t kEtherUnknown = 0xFFFF;  // stands for a frame of a link that cannot be read
 constexpr size_t kEthernetBytes = 14;
 
@@ -79,6 +81,9 @@ inline Packet decode_inner(const Packet& tunnel, const TunnelPorts& ports) {
   decode(tunnel.inner_type, tunnel.inner, tunnel.missing, ports, inner);
   return inner;
 }
+
+// As far as a first fragment shows its datagram. The rest counts as `missing`.
+Packet start_of_datagram(const Packet& first_fragment, const TunnelPorts& ports);
 
 // The packet that an ICMP "unreachable" answers, turned round; it has no IP version if there is
 // none.

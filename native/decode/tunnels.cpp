@@ -5,7 +5,6 @@
 namespace mobius {
 namespace {
 
-constexpr uint16_t kEtherErspan = 0x88BE, kEtherErspan3 = 0x22EB;
 constexpr uint8_t kIpv4InIp = 4, kIpv6InIp = 41;
 
 void enclose(Packet& packet, uint16_t ether_type, size_t header_bytes) {
@@ -92,17 +91,6 @@ bool find_tunnel(Packet& packet, const TunnelPorts& ports) {
   if (packet.protocol == kIpv4InIp) enclose(packet, kEtherIpv4, 0);
   if (packet.protocol == kIpv6InIp) enclose(packet, kEtherIpv6, 0);
   return true;
-}
-
-bool may_be_tunnel(const Packet& packet, const TunnelPorts& ports) {
-  if (packet.protocol != kUdp) {
-    return packet.protocol == kGre || packet.protocol == kIpv4InIp || packet.protocol == kIpv6InIp;
-  }
-  if (!packet.is_fragment()) return packet.inner_type;
-  if (packet.fragment_offset || packet.payload.size() < 4) return false;
-  const uint16_t source = be16(&packet.payload[0]), port = be16(&packet.payload[2]);
-  return ports.vxlan[port] || ports.geneve[port] || ports.teredo[port] || ports.teredo[source] ||
-         port == UDP_GTP_U || port == UDP_TZSP;
 }
 
 }  // namespace mobius

@@ -8,7 +8,4 @@ namespace mobius {
 // Sets the packet's `inner`, if it has one. False if the tunnel's header is cut.
 bool find_tunnel(Packet& packet, const TunnelPorts& ports);
 
-// Whether its protocol or port is a tunnel's. A first fragment is enough to tell.
-bool may_be_tunnel(const Packet& packet, const TunnelPorts& ports);
-
 }  // namespace mobius

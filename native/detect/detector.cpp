@@ -16,8 +16,10 @@ bool switch_agrees(const Report& report, const Flow& flow, int sender) {
 
 Cause cause_of(const Report& report, const Packet& packet, FlowRef place) {
   const auto [flow, sender] = place;
-  // The switch's flag is about the outermost packet.
-  if (packet.depth || packet.reassembled) return Cause::kUncertain;
+  // The switch has searched one layer, and tried the headers of the tunnels around it.
+  const bool is_known =
+      packet.is_tunnel ? packet.depth <= report.depth() : packet.depth == report.depth();
+  if (!is_known || packet.reassembled) return Cause::kUncertain;
   if (report.has(FLAG_FLAGGED)) return Cause::kFlagged;
   if (report.header->uncertain) return Cause::kUncertain;
   if (!flow) return Cause::kNone;
@@ -51,7 +53,7 @@ Arrival Detector::begin(const Packet& packet, FlowRef place, const Report& repor
   rejected_ = {};
   packet_.emplace(Inspection{context, place, {report.packet, 0, cause_of(report, packet, place)}});
   packet_->has_packet = true;
-  packet_->reads_payload = !packet.is_tunnel;
+  packet_->reads_payload = !packet.is_tunnel && !report.is_ciphertext();
   return packet_->arrival;
 }
 

@@ -21,6 +21,7 @@ struct Side {
   bool sent_syn : 1 = false, sent_ack : 1 = false, sent_fin : 1 = false;
   bool answered_first : 1 = false;   // its SYN-ACK came before any SYN
   bool sent_rival_syns : 1 = false;  // the peer's acknowledgment says which it took
+  bool is_released : 1 = false;      // the switch may have kept its latest bytes from the host
 
   // For rules.
   bool addresses_tried : 1 = false, protocol_tried : 1 = false;
@@ -76,12 +77,15 @@ struct FlowRecord {
   uint8_t client = 0;
   FlowVerdict verdict = FlowVerdict::kNone;
   Encrypted encrypted = Encrypted::kNone;
-  std::array<uint8_t, 2> icmp{};  // the type and code of its first packet
+  uint8_t unreleased_packets = 0;  // since the switch was last asked to release it; it wraps
+  std::array<uint8_t, 2> icmp{};   // the type and code of its first packet
   bool alerted : 1 = false;
   bool session : 1 = false;  // TCP, and where its streams start is known or taken for known
   bool established : 1 = false, just_established : 1 = false, reset : 1 = false;
   bool closed : 1 = false;  // both streams have ended in good order
   bool has_timer : 1 = false;
+  bool is_known_to_switch : 1 = false;  // that is not so in every tunnel
+  bool awaits_counts : 1 = false;       // it is released, and the switch will be asked for them
 
   bool is_decided() const { return verdict != FlowVerdict::kNone; }
   bool is_read() const { return verdict <= FlowVerdict::kPassed; }

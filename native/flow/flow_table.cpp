@@ -61,8 +61,8 @@ FlowRef FlowTable::track(const Packet& packet, const Report& report) {
   if (created || (settings_.keeps_records && was_abandoned(flow, now_.clock_ns))) {
     start(flow, {}, sender, report);
     // The switch may have seen a handshake that the host was not given, or has forgotten.
-    if (is_segment && report.header->handshake == HANDSHAKE_DONE && !packet.depth &&
-        !(packet.tcp_flags & kSyn)) {
+    if (is_segment && report.header->handshake == HANDSHAKE_DONE &&
+        is_tracked_by_switch(packet, report) && !(packet.tcp_flags & kSyn)) {
       flow.session = flow.established = true;
       flow.client = sender ^ !report.has(FLAG_TO_SERVER);
     }
@@ -72,6 +72,7 @@ FlowRef FlowTable::track(const Packet& packet, const Report& report) {
   }
   flow.last_seen_ns = now_.clock_ns;
   flow.last_packet = report.packet;
+  flow.is_known_to_switch |= is_tracked_by_switch(packet, report);
   Side& side = flow.sides[sender];
   if (!side.spoke) side.first_vlan = packet.vlans[0];
   if (is_segment) {
@@ -86,7 +87,8 @@ FlowRef FlowTable::track(const Packet& packet, const Report& report) {
 
 void FlowTable::count(FlowRef place, const Packet& packet, const Report& report) {
   Flow& flow = *place.flow;
-  if (!listener_) return;
+  if (!listener_ || (shares_tunnels_ && packet.is_tunnel && !packet.depth && !packet.reassembled))
+    return;
   if (!flow.has_counts()) {
     flow.first_time_ns = report.packet.time_ns;
     flow.icmp = {packet.icmp_type, packet.icmp_code};
@@ -97,6 +99,29 @@ void FlowTable::count(FlowRef place, const Packet& packet, const Report& report)
                     ? packet.ip_header.size() + packet.transport_header.size() + length_of(packet)
                     : report.wire_length;
   side.tcp_flags |= packet.tcp_flags;
+}
+
+bool FlowTable::add_spared(FlowRef place, const Report& report) {
+  const auto& spared = header_of<spared_t>(report.header->history.bytes);
+  if (!spared.sender_packets && !spared.receiver_packets) return false;
+  Flow& flow = flows_.touch(place.flow->key).first;
+  flow.last_seen_ns = std::max(now_.clock_ns, report.clock_ns);
+  flow.last_packet.time_ns =
+      std::max<uint64_t>(flow.last_packet.time_ns + spared.idle_ns, report.packet.time_ns) -
+      spared.idle_ns;
+  const auto add = [&](Side& side, uint64_t packets, uint64_t bytes, uint8_t flags) {
+    side.packets += packets;
+    side.bytes += bytes;
+    side.tcp_flags |= flags;
+  };
+  if (listener_) {
+    if (!flow.has_counts()) flow.first_time_ns = flow.last_packet.time_ns;
+    add(flow.sides[place.sender], spared.sender_packets, spared.sender_bytes, spared.sender_flags);
+    add(flow.sides[!place.sender], spared.receiver_packets, spared.receiver_bytes,
+        spared.receiver_flags);
+  }
+  account(flow);
+  return true;
 }
 
 // Returns how many bytes its buffers held.

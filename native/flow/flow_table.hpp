@@ -11,6 +11,11 @@ namespace mobius {
 // Why a connection, or a block of it, ends.
 MOBIUS_ENUM(Ending, kFull, kFin, kReset, kTimeout, kReused, kMemory, kEnd)
 
+// Whether this is the layer of its frame whose flow the switch has followed.
+inline bool is_tracked_by_switch(const Packet& packet, const Report& report) {
+  return packet.depth == report.depth() && !packet.reassembled && !packet.is_fragment();
+}
+
 // How long a flow waits for a segment that was acknowledged, or for the rest of a message.
 constexpr uint64_t kShortWait = 2 * kSecond;
 
@@ -59,6 +64,10 @@ class FlowTable {
   void advance(uint64_t clock_ns, uint64_t number);
   // Finds or starts the packet's flow, and follows its TCP state.
   FlowRef track(const Packet& packet, const Report& report);
+  // Takes the switch's counts of a released flow. False if they are zero.
+  bool add_spared(FlowRef place, const Report& report);
+  // A tunnel's packets are counted by one worker for all, and not as they are tracked.
+  void share_tunnels(bool shares) { shares_tunnels_ = shares; }
   // After a flow has changed: counts its memory, and chooses its timeout.
   void account(Flow& flow);
   void keep_to_cap();
@@ -90,6 +99,7 @@ class FlowTable {
   Losses& losses_;
   BufferOwner& owner_;
   FlowListener* listener_ = nullptr;
+  bool shares_tunnels_ = false;
   FlowRecords flows_;
   std::deque<std::pair<uint64_t, FlowKey>> timers_;
   Moment now_;

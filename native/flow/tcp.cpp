@@ -88,6 +88,13 @@ std::optional<FlowRecord> successor_of(const FlowRecord& flow, int sender, const
   return next;
 }
 
+void catch_up(FlowRecord& flow, int sender, const Packet& segment) {
+  if (!is_acceptable(segment) || segment.tcp_flags & kSyn) return;
+  Side &own = flow.sides[sender], &peer = flow.sides[!sender];
+  if (own.is_released && !own.sent_fin) own.next_sequence = segment.sequence;
+  if (peer.is_released && !peer.sent_fin) peer.next_sequence = segment.acknowledgment;
+}
+
 void follow_tcp(FlowRecord& flow, int sender, const Packet& segment, bool midstream) {
   Side &own = flow.sides[sender], &peer = flow.sides[!sender];
   flow.just_established = false;

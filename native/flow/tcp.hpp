@@ -33,6 +33,9 @@ inline bool is_bare_syn(const Packet& packet) {
 std::optional<FlowRecord> successor_of(const FlowRecord& flow, int sender, const Packet& segment,
                                        bool midstream);
 
+// A released flow's sequence numbers have moved on unseen, perhaps by more than any window.
+void catch_up(FlowRecord& flow, int sender, const Packet& segment);
+
 // With `midstream`, a connection needs no handshake.
 void follow_tcp(FlowRecord& flow, int sender, const Packet& segment, bool midstream);
 

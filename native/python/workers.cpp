@@ -191,6 +191,8 @@ void bind_workers(nb::module_& module) {
            })
       .def("tick", [](Worker& self,
                       uint64_t clock_ns) { return change(self, [&] { self.tick(clock_ns); }); })
+      .def("collect_counts",
+           [](Worker& self) { return change(self, [&] { self.collect_counts(UINT64_MAX); }); })
       .def("finish", [](Worker& self) { return change(self, [&] { self.finish(); }); })
       .def("stats", stats)
       .def("profile", profile);

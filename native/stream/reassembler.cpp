@@ -9,7 +9,7 @@ namespace {
 // These bound the work that one segment can cause.
 constexpr int64_t kLongestReplay = 64 << 10, kFurthestRewind = 16 << 20;
 constexpr size_t kMostEarlySegments = 256, kMostEarlyBytes = 256 << 10;
-constexpr int32_t kFurthestAwaited = 1 << 20;
+constexpr int32_t kFurthestAwaited = 1 << 20, kFurthestRepeat = 1 << 20;
 
 bool is_before(uint32_t early, uint32_t late) { return static_cast<int32_t>(late - early) > 0; }
 
@@ -18,7 +18,8 @@ bool lacks(const Flow& flow, const Streams& streams, int side, uint32_t acknowle
   const Side& end = flow.sides[side];
   const auto& order = streams.sides[side].order;
   const auto& waived = streams.acknowledged[side].waived;
-  if (!end.has_start || (waived && !is_before(*waived, acknowledgment))) return false;
+  if (!end.has_start || end.is_released || (waived && !is_before(*waived, acknowledgment)))
+    return false;
   if (end.sent_fin && acknowledgment == end.final_sequence + 1) --acknowledgment;
   const int32_t ahead =
       acknowledgment - (order.started() ? order.next_sequence() : end.first_sequence);
@@ -79,9 +80,11 @@ struct Reassembler::Delivery {
   void gap(int64_t offset, uint64_t length) {
     stream.open_start = false;
     owner.listener_.on_gap(flow, sender, offset, length);
-    ++owner.stats_.gaps;
-    owner.stats_.gap_bytes += length;
-    if (!completing) owner.losses_.add(Loss::kGap, length);  // or else the snap length took them
+    if (!flow.sides[sender].is_released) {
+      ++owner.stats_.gaps;
+      owner.stats_.gap_bytes += length;
+      if (!completing) owner.losses_.add(Loss::kGap, length);  // or else the snap length took them
+    }
     if (stream.lost_begin == stream.lost_end) stream.lost_begin = offset;
     stream.lost_end = offset + length;
     stream.recent.restart(stream.lost_end);
@@ -160,6 +163,23 @@ Placement Reassembler::add(FlowRef place, const Packet& segment, Arrival arrival
     return Placement::kNew;
   }
   return insert(flow, sender, segment.payload, segment.missing, arrival);
+}
+
+void Reassembler::resume(FlowRef place, const Packet& segment, bool reads_it) {
+  auto& [flow, sender] = place;
+  if (!flow->session || flow->closed || !is_acceptable(segment) || segment.tcp_flags & kSyn) return;
+  const Side& side = flow->sides[sender];
+  Stream& stream = open_streams(*flow).sides[sender];
+  auto& order = stream.order;
+  const uint32_t sequence = reads_it        ? segment.sequence
+                            : side.sent_fin ? side.final_sequence
+                                            : segment.sequence + length_of(segment);
+  if (!order.started()) start_stream(*flow, sender, sequence, {});
+  if (order.next_sequence() - sequence <= kFurthestRepeat) return;
+  if (side.sent_fin && is_before(side.final_sequence, sequence)) return;
+  // Not offset_of(), which would take 2 GB or more for a step back.
+  order.skip_to(order.next_offset() + uint32_t(sequence - order.next_sequence()),
+                Delivery{*this, *flow, sender});
 }
 
 Streams& Reassembler::open_streams(Flow& flow) {

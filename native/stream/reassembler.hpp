@@ -34,6 +34,8 @@ class Reassembler final : public BufferOwner {
 
   // `history` is what the switch knows of the bytes before this segment, newest first.
   Placement add(FlowRef place, const Packet& segment, Arrival arrival, Bytes history);
+  // A released side's stream goes on at this segment or, if that is not to be read, after it.
+  void resume(FlowRef place, const Packet& segment, bool reads_it);
   // Does what the latest segment has made due for the rest of its connection.
   void settle(Flow& flow);
 

@@ -21,13 +21,13 @@ inline Verdict without_flow(Verdict verdict) {
 
 struct Outcome {
   Verdict verdict = Verdict::kPass;
-  // These are of its innermost packet. The switch knows only a whole, outermost packet's flow.
+  // These are of its innermost packet. The switch knows the flow of one layer only.
   bool is_known_to_switch = false;
   uint64_t connection = 0;  // 0 if it has no flow
   FlowKey flow;
 
-  void add_layer(const Packet& packet, const Flow* its_flow, Verdict its_verdict) {
-    is_known_to_switch = !packet.depth && !packet.reassembled && (its_flow || packet.has_transport);
+  void add_layer(const Packet& packet, const Flow* its_flow, Verdict its_verdict, bool is_tracked) {
+    is_known_to_switch = is_tracked && (its_flow || packet.has_transport);
     verdict = std::max(verdict, is_known_to_switch ? its_verdict : without_flow(its_verdict));
     connection = its_flow ? its_flow->connection : 0;
     if (its_flow) flow = its_flow->key;

@@ -21,7 +21,7 @@ PluginGraph::Judged PluginGraph::run(const Process& process, uint64_t& unclaimed
   for (const Record& record : records_of(judged.storage.bytes())) {
     const PluginNode* const node = claim(Report::from_switch(record), unclaimed);
     if (node) packets[node - nodes_.data()].push_back(judged.packets.size());
-    judged.packets.push_back({record});
+    judged.packets.push_back({.record = record, .is_unjudged = !node});
   }
   for (size_t at = 0; at < nodes_.size(); ++at) {
     Plugin* const plugin = nodes_[at].plugin.get();
@@ -57,9 +57,9 @@ PluginGraph::Places PluginGraph::judge_packets(PluginNode& node, const Places& p
   if (Plugin* const plugin = node.plugin.get()) {
     plugin->counts["packets"] += places.size();
     guard(*plugin, [&] {
-      for (const Record& bypassed :
-           std::span(records).subspan(plugin->judge_packets(records, verdicts))) {
-        losses_.add(Loss::kPlugin, Report::from_switch(bypassed).wire_length);
+      for (size_t i = plugin->judge_packets(records, verdicts); i < places.size(); ++i) {
+        losses_.add(Loss::kPlugin, Report::from_switch(records[i]).wire_length);
+        judged.packets[places[i]].is_unjudged = true;
       }
     });
   } else {

@@ -24,6 +24,7 @@ class PluginGraph {
     Record record;
     Verdict verdict = Verdict::kPass;  // of the plugins
     std::optional<Outcome> outcome{};  // once the worker has processed it
+    bool is_unjudged = false;          // a plugin on its way has hung, or is not loaded
   };
   struct Judged {
     Batch storage;

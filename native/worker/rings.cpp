@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "source/fanout.hpp"
+
 namespace mobius {
 namespace {
 
@@ -38,6 +40,10 @@ Rings::~Rings() {
 void Rings::attach(size_t index) {
   const unsigned slots =
       std::max<unsigned>(kFewestSlots, std::bit_floor(kSlotsOfAnInterface / shares_.size()));
+  if (!tunnels_) {
+    const std::lock_guard lock(*shares_[0].worker);
+    tunnels_ = shares_[0].worker->settings().tunnels;
+  }
   // No worker reads until all have joined: only then does each flow keep to one ring.
   std::vector<std::unique_lock<std::mutex>> locks;
   for (Share& share : shares_) locks.emplace_back(share.mutex);
@@ -49,6 +55,18 @@ void Rings::attach(size_t index) {
   for (Share& share : shares_) {
     const RingSettings settings{slots, !forwards_, shares_.size() > 1 ? &group : nullptr};
     share.ports[index].ring = std::make_unique<Interface>(index + 1, names_[index], settings);
+  }
+  if (group && !keeps_tunnels_whole_)
+    fan_out_tunnels(shares_[0].ports[index].ring->descriptor(), &*tunnels_, names_[index]);
+}
+
+// The kernel cannot tell which inner flow a tunnel's fragment belongs to, and would part them.
+void Rings::keep_tunnels_whole(Share& share) {
+  const std::lock_guard lock(share.mutex);
+  if (shares_.size() == 1 || keeps_tunnels_whole_.exchange(true)) return;
+  for (size_t index = 0; index < names_.size(); ++index) {
+    if (const auto& ring = share.ports[index].ring)
+      fan_out_tunnels(ring->descriptor(), nullptr, names_[index]);
   }
 }
 
@@ -109,6 +127,7 @@ void Rings::process(Share& share) {
     if (worker.output().alerts.size() > kMostUnloggedAlerts) worker.publish();
   });
   worker.end_batch(clock_ns);
+  if (worker.decoder().fragmented_tunnels() && !keeps_tunnels_whole_) keep_tunnels_whole(share);
   const Output& made = worker.output();
   if (made.alerts.size() + made.records.size() + made.flows.size() + made.events.size())
     worker.publish();

@@ -46,12 +46,15 @@ class Rings {
 
   void receive(Share& share, int milliseconds);
   void process(Share& share);
+  void keep_tunnels_whole(Share& share);
   static void send(Share& share, uint16_t port, Bytes frame);
   void flush_ports(Share& share);
 
   const std::vector<std::string> names_;
   const bool forwards_;
   std::deque<Share> shares_;
+  std::optional<TunnelPorts> tunnels_;  // the same for all interfaces, so that they divide alike
+  std::atomic<bool> keeps_tunnels_whole_ = false;
 };
 
 }  // namespace mobius

@@ -16,6 +16,7 @@ Scan::Scan(std::shared_ptr<CaptureReader> reader, std::vector<std::shared_ptr<Wo
       workers_(std::move(workers)),
       share_flows_(share_flows),
       sharding_(share_flows ? workers_.size() : 1, workers_.at(0)->settings().tunnels) {
+  for (const auto& worker : workers_) worker->share_tunnels(share_flows && workers_.size() > 1);
   for (size_t index = 0; index < workers_.size(); ++index)
     threads_.emplace_back([=, this] { run(index); });
 }
@@ -133,13 +134,20 @@ void Scan::read(Round& round, uint64_t last_number) {
   reader_->read(round.batch, last_number);
   round.is_last = round.batch.empty() && reader_->packets() < last_number;
   round.clock_ns = reader_->clock_ns();
+  read_.clear();
   for (Bytes rest = round.batch.bytes(); !rest.empty();) {
     const Record record(rest);
     const Report report = Report::from_capture(record);
-    round.shares[sharding_.worker_of(report.frame, report.cut())].push_back(record);
+    read_.emplace_back(record, sharding_.owners_of(report, true));
     traffic_ = {traffic_.wire_bytes + report.wire_length,
                 std::min(traffic_.first_ns, report.clock_ns), report.clock_ns};
     rest = rest.subspan(record.size());
+  }
+  for (auto [record, owners] : read_) {
+    if (owners.flow == Sharding::kNobody)
+      owners = sharding_.owners_of(Report::from_capture(record), false);
+    if (owners.tunnel != Sharding::kNobody) round.shares[owners.tunnel].push_back({record, true});
+    round.shares[owners.flow].push_back({record, false});
   }
 }
 
@@ -149,10 +157,15 @@ void Scan::process(size_t index, Round& round) {
   // What it has made so far is merged even if it fails.
   const auto hand_over = [&](Output* output) { std::swap(worker.output(), *output); };
   const std::unique_ptr<Output, decltype(hand_over)> guard(&round.outputs[index], hand_over);
-  const std::vector<Record>& share = round.shares[share_flows_ ? index : 0];
+  const std::vector<Share>& share = round.shares[share_flows_ ? index : 0];
   for (size_t i = 0; i < share.size(); ++i) {
-    if (i + 1 < share.size()) prefetch(share[i + 1].frame.data(), share[i + 1].frame.size());
-    worker.process(share[i]);
+    if (i + 1 < share.size() && !share[i + 1].is_for_tunnel)
+      prefetch(share[i + 1].record.frame.data(), share[i + 1].record.frame.size());
+    if (share[i].is_for_tunnel) {
+      worker.count_tunnel(Report::from_capture(share[i].record));
+    } else {
+      worker.process(share[i].record);
+    }
   }
   worker.end_batch(round.clock_ns);
   if (round.is_last) worker.finish();

@@ -30,10 +30,15 @@ class Scan {
   Traffic traffic() const;
 
  private:
+  // A frame for a worker, which may only have to count it for its tunnel's flow.
+  struct Share {
+    Record record;
+    bool is_for_tunnel;
+  };
   // A batch, and what becomes of it.
   struct Round {
     Batch batch;
-    std::vector<std::vector<Record>> shares;
+    std::vector<std::vector<Share>> shares;
     std::vector<Output> outputs;
     uint64_t clock_ns = 0;
     size_t unfinished = 0;
@@ -52,6 +57,7 @@ class Scan {
   const std::vector<std::shared_ptr<Worker>> workers_;
   const bool share_flows_;
   Sharding sharding_;
+  std::vector<std::pair<Record, Sharding::Owners>> read_;
   Traffic traffic_{0, UINT64_MAX, 0};
 
   mutable std::mutex mutex_;

@@ -7,8 +7,8 @@ namespace {
 
 uint8_t op_of(Verdict verdict) { return verdict == Verdict::kShunt ? OP_SHUNT : OP_DROP_FLOW; }
 
-// An empty TCP segment, by which the switch can find the flow.
-std::vector<uint8_t> segment_of(const FlowKey& key, int side) {
+// An empty TCP segment or UDP datagram, by which the switch can find the flow.
+std::vector<uint8_t> frame_of(const FlowKey& key, int side) {
   std::vector<uint8_t> frame(12);
   const auto add = [&](std::initializer_list<int> words) {
     for (const int word : words) {
@@ -21,15 +21,17 @@ std::vector<uint8_t> segment_of(const FlowKey& key, int side) {
   while (tags && !key.vlans[tags - 1]) --tags;
   for (size_t tag = 0; tag < tags; ++tag) add({0x8100, key.vlans[tag]});
   const bool v4 = key.ip_version == 4;
+  const int length = key.protocol == kTcp ? 20 : 8;
   if (v4) {
-    add({kEtherIpv4, 0x4500, 40, 0, 0, 64 << 8 | kTcp, 0});
+    add({kEtherIpv4, 0x4500, 20 + length, 0, 0, 64 << 8 | key.protocol, 0});
   } else {
-    add({kEtherIpv6, 0x6000, 0, 20, kTcp << 8 | 64});
+    add({kEtherIpv6, 0x6000, 0, length, key.protocol << 8 | 64});
   }
   for (const int end : {side, 1 - side}) {
     std::copy_n(key.addresses[end].begin(), v4 ? 4 : 16, std::back_inserter(frame));
   }
-  add({key.ports[side], key.ports[!side], 0, 0, 0, 0, 0x5000 | kAck, 0, 0, 0});
+  add({key.ports[side], key.ports[!side]});
+  key.protocol == kTcp ? add({0, 0, 0, 0, 0x5000 | kAck, 0, 0, 0}) : add({length, 0});
   return frame;
 }
 
@@ -48,9 +50,22 @@ void Worker::send(const from_host_t& order, uint64_t time_ns, Bytes frame) {
   }
 }
 
-void Worker::answer(const Report& report, Verdict verdict) {
+// A scan's remote switch gives back only the answers that have a number.
+void Worker::send_about(const Flow& flow, from_host_t order, uint64_t clock_ns, uint64_t time_ns) {
+  const std::vector<uint8_t> frame = frame_of(flow.key, 0);
+  order.ingress_port = flow.ingress_port;
+  order.core = flow.key.depth;
+  order.time_ns = switch_ ? clock_ns : 0;
+  order.number = switch_ ? uint64_t{flow.last_packet.number} : 0;
+  send(order, time_ns, frame);
+}
+
+// The switch decides, by the policy's `fail`, about a held packet that nobody has judged.
+void Worker::answer(const Report& report, Verdict verdict, bool is_unjudged) {
   const auto reply = [&](uint8_t op) {
-    send(report.reply(op), report.packet.time_ns, report.frame);
+    from_host_t order = report.reply(op);
+    order.flags = is_unjudged ? NOT_JUDGED : 0;
+    send(order, report.packet.time_ns, report.frame);
   };
   if (report.has(FLAG_HELD)) {
     const bool drops = verdict >= Verdict::kDrop;
@@ -88,10 +103,11 @@ void Worker::judge_connection(const Block& block, Verdict verdict, std::vector<u
     flows_.account(*flow);
     dropped.push_back(flow->connection);
   }
-  if (key.depth) return;
-  const std::vector<uint8_t> frame = segment_of(key, block.client);
+  if (key.depth && !(flow && flow->is_known_to_switch)) return;
+  const std::vector<uint8_t> frame = frame_of(key, block.client);
   from_host_t header = order(op_of(verdict));
   header.ingress_port = block.ingress_port;
+  header.core = key.depth;
   header.wire_length = frame.size();
   header.time_ns = switch_ ? block.clock_ns : 0;
   send(header, block.time_ns, frame);
@@ -115,7 +131,8 @@ void Worker::run_plugins() {
     if (!outcome.is_known_to_switch) verdict = without_flow(verdict);
     if (std::ranges::count(dropped, outcome.connection))
       verdict = std::max(verdict, Verdict::kDrop);
-    answer(Report::from_switch(packet.record), std::max(verdict, outcome.verdict));
+    answer(Report::from_switch(packet.record), std::max(verdict, outcome.verdict),
+           packet.is_unjudged);
   }
 }
 

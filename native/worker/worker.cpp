@@ -8,7 +8,8 @@ namespace {
 // The switch gives a core these only for their alerts, or not at all.
 bool is_withheld(const Report& report) {
   const uint8_t why = report.header->dropped;
-  return report.header->shed || (why && why < DROPPED_NO_ROUTE && why != DROPPED_SIGNATURE);
+  return (report.header->shed && !report.has(FLAG_RELEASED)) ||
+         (why && why < DROPPED_NO_ROUTE && why != DROPPED_SIGNATURE);
 }
 
 // A SYN may begin another connection, whose verdict is its own.
@@ -36,10 +37,11 @@ Outcome Worker::process(const Record& record, Entry entry) {
   const Report report = is_raw ? Report::from_capture(record) : Report::from_switch(*reported);
   const bool waits = entry == Entry::kSource && plugins_.has_plugins() && report.has(FLAG_TO_CORE);
   if (!waits) records_.remember(report, settings_.tunnels, settings_.workers);
-  if (report.header->op != OP_PACKET || !report.has(FLAG_TO_CORE)) return {};
+  if (report.header->op != OP_PACKET || !report.has(FLAG_TO_CORE))
+    return take_other(report), Outcome{};
 
   // Plugins take whole batches. They bring the frame back here when it is the rules' turn.
-  stats_.packets += entry == Entry::kSource;
+  if (entry == Entry::kSource) ++stats_.packets, stats_.bytes += report.frame.size();
   if (waits) return plugins_.hold(*reported), Outcome{};
   const bool is_wanted = entry == Entry::kSource
                              ? blocks_ || plugins_.claim(report, stats_.unclaimed)
@@ -51,6 +53,8 @@ Outcome Worker::process(const Record& record, Entry entry) {
   advance(report.clock_ns, report.packet.number);
   records_.set_frame(report.frame);
   decoder_.decode(report.frame, report.cut(), report.clock_ns, [&](const Packet& packet) {
+    const bool is_tracked = is_tracked_by_switch(packet, report);
+    if (is_tracked && !blocks_) take_counts(packet, report);
     const FlowRef place = flows_.track(packet, report);
     // An ICMP error is told of its flow, and changes nothing in it.
     Flow* const flow =
@@ -63,22 +67,24 @@ Outcome Worker::process(const Record& record, Entry entry) {
     const bool has_stream = is_read && packet.is_tcp() && (detects || blocks_);
     const Placement placement =
         has_stream ? add_segment(place, packet, arrival, report) : Placement::kOutside;
-    if (detects && is_read && packet.protocol == kUdp && !packet.is_tunnel)
+    if (detects && is_read && packet.protocol == kUdp && !packet.is_tunnel &&
+        !report.is_ciphertext())
       app_.add_datagram(place, packet.payload);
     if (detects) verdict = std::max(verdict, detector_.finish(placement));
     if (detects && egress_) reject(packet, report);
     if (flow && packet.is_tcp()) reassembler_.settle(*flow);
     if (flow) app_.settle(*flow);
+    if (flow && is_tracked && !blocks_ && !is_raw) follow_release(place, report);
     if (place.flow) flows_.account(*place.flow);
 
     if (!was_dropped && is_dropped(flow, packet)) verdict = Verdict::kDropFlow;
-    outcome.add_layer(packet, flow, verdict);
+    outcome.add_layer(packet, flow, verdict, is_tracked);
   });
   records_.set_frame({});
   flows_.keep_to_cap();
 
   // The alerts wait in `output_` for the merger, which logs them in order.
-  if (entry == Entry::kSource) answer(report, outcome.verdict);
+  if (entry == Entry::kSource) answer(report, outcome.verdict, !is_wanted);
   return outcome;
 }
 
@@ -111,6 +117,7 @@ void Worker::unlock() {
 }
 
 std::optional<Record> Worker::pass_switch(const Record& record) {
+  collect_counts(header_of<from_host_t>(record.frame).time_ns);
   from_switch_.clear();
   switch_->run(record.head, record.frame, from_switch_);
   if (from_switch_.empty()) {  // too long for it, or looping
@@ -127,6 +134,7 @@ void Worker::take_report(const Record& record) {
   // A live packet that is handed back leaves by its port, with no report.
   if (record.head.port != CPU_PORT) return egress_(record.head.port, record.frame);
   const Report report = Report::from_switch(record);
+  if (report.header->op == OP_RELEASE || report.header->op == OP_COLLECT) return take_other(report);
   if (merger_->keeps(report)) output_.reports.add(record.head, record.frame);
   if (egress_ && report.has(FLAG_FORWARDED)) egress_(report.header->out_port, report.frame);
 }
@@ -135,8 +143,12 @@ Placement Worker::add_segment(FlowRef place, const Packet& segment, const Arriva
                               const Report& report) {
   if (settings_.blocks.sizing && segment.missing)
     return reassembler_.add(place, uncut(segment), arrival, {});
-  // Blocks hold only bytes that the host was given, and the history is of the outermost packet.
-  const bool has_history = !blocks_ && !segment.depth;
+  if (place.flow->sides[place.sender].is_released) {
+    reassembler_.resume(place, segment, !report.is_ciphertext());
+    if (report.is_ciphertext()) return Placement::kOutside;
+  }
+  // Blocks hold only bytes that the host was given.
+  const bool has_history = !blocks_ && is_tracked_by_switch(segment, report);
   return reassembler_.add(place, segment, arrival, has_history ? report.history() : Bytes{});
 }
 
@@ -162,6 +174,7 @@ void Worker::set_plugins(std::vector<PluginNode> nodes, bool is_strict) {
 
 void Worker::end_batch(uint64_t clock_ns) {
   if (plugins_.has_plugins()) run_plugins();
+  collect_counts(std::max(clock_ns, flows_.now().clock_ns));
   advance(clock_ns, 0);
   if (blocks_) blocks_->throw_failure();
   plugins_.throw_failure();
@@ -174,6 +187,7 @@ void Worker::tick(uint64_t clock_ns) {
 
 void Worker::finish() {
   plugins_.close_all([&] { run_plugins(); });
+  collect_counts(UINT64_MAX);
   flows_.finish();
   decoder_.fragments().advance(UINT64_MAX);
   end_batch(0);

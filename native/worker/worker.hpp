@@ -23,7 +23,7 @@ using Egress = std::function<void(uint16_t port, Bytes frame)>;
 
 constexpr size_t kMostUnloggedAlerts = 1 << 14;
 
-MOBIUS_COUNTERS(HostStats, packets, unclaimed, held, handed_back, dropped);
+MOBIUS_COUNTERS(HostStats, packets, bytes, unclaimed, held, handed_back, dropped);
 
 // One thread at a time uses it, under lock().
 class Worker {
@@ -43,6 +43,13 @@ class Worker {
   void set_plugins(std::vector<PluginNode> nodes, bool is_strict);
 
   Outcome process(const Record& record, Entry entry = Entry::kSource);
+  // Workers that share a tunnel's frames leave it to one of them to count them for its own flow.
+  void share_tunnels(bool shares) { flows_.share_tunnels(shares_tunnels_ = shares); }
+  void count_tunnel(const Report& report);
+  // Asks the switch for the counts of the released flows that are due by then.
+  void collect_counts(uint64_t clock_ns) {
+    while (!collections_.empty() && collections_.front().due_ns <= clock_ns) collect_next();
+  }
   // Runs the plugins on the frames that wait for them, and lets time pass.
   void end_batch(uint64_t clock_ns);
   // Time has passed, perhaps without packets.
@@ -59,6 +66,7 @@ class Worker {
   const WorkerSettings& settings() const { return settings_; }
   const std::shared_ptr<Merger>& merger() const { return merger_; }
   const detect::Detector& detector() const { return detector_; }
+  const Decoder& decoder() const { return decoder_; }
   const PluginGraph& plugins() const { return plugins_; }
   const Losses& losses() const { return losses_; }
   const HostStats& host_stats() const { return stats_; }
@@ -66,7 +74,20 @@ class Worker {
   Counts counts() const;
 
  private:
+  // A released flow's turn to have its counts collected.
+  struct Collection {
+    uint64_t due_ns, time_ns;  // by the clock, and as an event would give it
+    FlowKey key;
+    uint64_t connection;
+  };
+
   std::optional<Record> pass_switch(const Record& record);
+  void take_other(const Report& report);
+  void take_counts(const Packet& packet, const Report& report);
+  void follow_release(FlowRef place, const Report& report);
+  void await_counts(Flow& flow, const Report& report);
+  void collect_next();
+  void send_about(const Flow& flow, from_host_t order, uint64_t clock_ns, uint64_t time_ns);
   void take_report(const Record& record);
   Placement add_segment(FlowRef place, const Packet& segment, const Arrival& arrival,
                         const Report& report);
@@ -74,7 +95,7 @@ class Worker {
   void run_plugins();
   void judge_connection(const Block& block, Verdict verdict, std::vector<uint64_t>& dropped);
   void reject(const Packet& packet, const Report& report);
-  void answer(const Report& report, Verdict verdict);
+  void answer(const Report& report, Verdict verdict, bool is_unjudged);
   void send(const from_host_t& order, uint64_t time_ns, Bytes frame);
 
   WorkerSettings settings_;
@@ -86,6 +107,8 @@ class Worker {
   Output output_;
   Losses losses_;
   HostStats stats_{};
+  std::deque<Collection> collections_;
+  bool shares_tunnels_ = false;
 
   Decoder decoder_;
   FlowTable flows_;

@@ -28,6 +28,7 @@
 #define CAPTURE_PORTS_AS_WRITTEN 0x01  // any protocol's first four bytes are ports
 #define WANT_ANSWER 0x02               // report the outcome of a verdict op
 #define ON_EVERY_VLAN 0x04             // OP_SHUNT or OP_UNSHUNT is for the flow on any VLAN
+#define NOT_JUDGED 0x08                // of OP_HAND_BACK: its plugin has hung, or is not loaded
 
 // to_host_t.flags
 #define FLAG_FLAGGED 0x01    // a signature may match

@@ -17,7 +17,7 @@ control FindClasses(inout metadata_t meta, in bool headers_only) {
     @name(".allow") action allow(classes_t classes) {
         meta.carried.classes = meta.carried.classes & classes;
     }
-    CLASS_TABLE(header_classes, , 2)  // those of the signatures that need no payload
+    CLASS_TABLE(header_classes, , 2)  // of the signatures that need no payload
     CLASS_TABLE(kind_classes, kind : exact @name("value");, 1024)
     CLASS_TABLE(flow_state_classes, flow_state : exact @name("value");, 16)
     CLASS_TABLE(source_classes, ADDRESS_KEY(meta.inner.source), ADDRESS_CLASS_SIZE)

@@ -61,6 +61,7 @@ struct layer_t {
     bit<2>  depth;
     bit<32> start;
     bit<32> end;
+    bit<32> ip_bytes;       // of the packet in that tunnel, with its header
     bit<1>  outer_flagged;  // a signature may match a tunnel's own headers
 }
 
@@ -165,8 +166,8 @@ struct settings_t {
     bit<1>  follow_released;  // their streams are still followed
     bit<1>  signatures;
     bit<1>  drop_uncertain;
-    bit<1>  rules_fail_closed;
-    bit<1>  plugins_fail_closed;
+    bit<1>  fail_closed;  // for a held packet that nobody judges,
+    bit<1>  plugins_fail_closed;  // and for one that a policy sends to a plugin with no core
     bit<8>  sheds;     // a bit for each SHED_ reason: what the switch sheds by itself,
     bit<8>  releases;  // what a worker may release,
     bit<8>  spares;    // and of that, what no plugin needs

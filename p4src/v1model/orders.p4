@@ -5,10 +5,17 @@ control Obey(in from_host_t from_host, inout metadata_t meta, inout verdict_t ve
     apply {
         bit<8> op = meta.carried.op;
         if (op == OP_HAND_BACK) {
-            events.count(EVENT_HANDED_BACK);
             report = from_host.number != 0;
-            if (meta.carried.out_port != NO_PORT) {
-                meta.flags = FLAG_FORWARDED;
+            bool unjudged = (from_host.flags & NOT_JUDGED) != 0;
+            if (unjudged) {
+                events.count(EVENT_UNJUDGED);
+            }
+            if (unjudged && meta.settings.fail_closed == 1) {
+                events.count(EVENT_CONTROL);
+                meta.carried.dropped = DROPPED_NO_CORE;
+            } else {
+                events.count(EVENT_HANDED_BACK);
+                meta.flags = meta.carried.out_port != NO_PORT ? (bit<8>)FLAG_FORWARDED : 0;
             }
         } else if (op == OP_BARRIER || op == OP_TOP_FLOW) {
             events.count(EVENT_CONTROL);

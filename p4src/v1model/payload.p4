@@ -9,6 +9,7 @@ control FindPayload(in headers_t hdr, inout metadata_t meta, in standard_metadat
             end = frame_end;
         }
         meta.parsed.end = end < frame_end ? end : frame_end;
+        meta.layer.ip_bytes = end - meta.parsed.ip_start + 40 * (bit<32>)meta.inner.ipv6;
 
         if (std.parser_error != error.NoError || meta.parsed.offset > end) {
             meta.parsed.broken = 1;

@@ -46,7 +46,8 @@ control CountSpared(inout metadata_t meta, in bit<32> frame_length) {
         if (meta.flow.awaited == 1 || (counts & SPARED_ENOUGH) != 0) {
             meta.carried.shed = 0;
         } else {
-            counts = counts + ONE_PACKET + (bit<64>)frame_length;
+            bit<32> bytes = meta.layer.depth == 0 ? frame_length : meta.layer.ip_bytes;
+            counts = counts + ONE_PACKET + (bit<64>)bytes;
             side_spared.write(SIDE(meta.flow), counts | (bit<64>)meta.inner.tcp_flags << 48);
             flow_spared_at.write(meta.flow.index, meta.carried.time_ns);
         }

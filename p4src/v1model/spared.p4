@@ -4,7 +4,7 @@
 header spared_t {
     bit<16> sender_flags;  // of TCP. The sender is that of the enclosed packet.
     bit<16> sender_packets;
-    bit<32> sender_bytes;  // of whole frames, as they were on the wire
+    bit<32> sender_bytes;  // of whole frames on the wire; in a tunnel, of the inner IP packets
     bit<16> receiver_flags;
     bit<16> receiver_packets;
     bit<32> receiver_bytes;

@@ -53,7 +53,8 @@ void forget_layer(inout metadata_t meta) {
 
 void enter_tunnel(inout metadata_t meta) {
     meta.layer = { (bit<3>)meta.parsed.carries, meta.layer.depth + 1, meta.parsed.offset,
-                   meta.parsed.end, meta.layer.outer_flagged | (bit<1>)(meta.carried.classes != 0) };
+                   meta.parsed.end, 0,
+                   meta.layer.outer_flagged | (bit<1>)(meta.carried.classes != 0) };
     meta.carried.classes = 0;
     forget_layer(meta);
 }
@@ -66,7 +67,7 @@ bool is_false_tunnel(in metadata_t meta) {
 }
 
 void leave_tunnels(inout metadata_t meta) {
-    meta.layer = { OUTERMOST_AGAIN, 0, 0, 0, 0 };
+    meta.layer = { OUTERMOST_AGAIN, 0, 0, 0, 0, 0 };
     meta.flow.fragment = 0;
     forget_layer(meta);
 }

@@ -54,7 +54,7 @@ control Dispose(inout metadata_t meta, in bool held, in bool sensors) {
             events.count(EVENT_UNJUDGED);
             bool for_plugin = meta.carried.next[23:16] == NEXT_PLUGIN;
             if ((for_plugin ? meta.settings.plugins_fail_closed
-                            : meta.settings.rules_fail_closed) == 1) {
+                            : meta.settings.fail_closed) == 1) {
                 meta.carried.dropped = DROPPED_NO_CORE;
             }
         }

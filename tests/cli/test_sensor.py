@@ -12,8 +12,9 @@ from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
 from mobius.pipeline import constants
 from support.commands import events
-from support.policies import EXAMPLES
-from switch.packets import CLIENT_HELLO, SERVER_HELLO, record
+from support.host_traffic import CLIENT, SERVER
+from support.policies import EXAMPLES, udp
+from switch.packets import CLIENT_HELLO, SERVER_HELLO, quic_initial, record
 
 POLICY = (EXAMPLES / "front-suricata.yaml").read_text()
 NOISE = random.Random(1).randbytes(30_000)
@@ -117,6 +118,24 @@ def test_only_a_handshake_of_both_ends_starts_the_shedding(given, turns, reasons
     assert len(payload(kept)) < 3000 if reasons else kept == frames
 
 
+@pytest.mark.parametrize(
+    ("first", "answer", "is_shed"),
+    [
+        (quic_initial(), quic_initial(size=60), True),
+        (quic_initial(0x6B3343CF), quic_initial(0x6B3343CF), True),
+        (quic_initial(), b"\x40 no long header", False),
+        (quic_initial(), quic_initial(0), False),
+        (quic_initial(size=300), quic_initial(size=300), False),
+    ],
+    ids=["v1", "v2", "no answer", "version negotiation", "too short"],
+)
+def test_quic_is_shed_after_long_headers_from_both_ends(given, first, answer, is_shed):
+    opening = [udp(first), udp(first), udp(answer, SERVER, CLIENT)]
+    body = [udp(b"\x41" + NOISE[:1000]), udp(b"\x41" + NOISE[:1000], SERVER, CLIENT)]
+    kept, _ = given([*opening, *body, *opening])
+    assert kept == [*opening, *body * (not is_shed), *opening]
+
+
 def test_heartbeats_alerts_and_resets_still_pass(given):
     late = [(True, record(24, b"\1\x40\0")), (False, record(21, bytes(26)))]
     frames = connection([(True, CLIENT_HELLO), (False, SERVER_HELLO), *BODY, *late])[:-2]
@@ -163,9 +182,9 @@ def generated():
 @pytest.mark.skipif(not shutil.which("suricata"), reason="NOT RUN: needs suricata")
 def test_suricata_logs_the_same_behind_the_switch(tmp_path):
     (tmp_path / "in.pcap").write_bytes(as_pcap(generated()))
-    whole, kept, flows = sensor.compare([tmp_path / "in.pcap"], None, tmp_path)
+    whole, kept = sensor.compare([tmp_path / "in.pcap"], None, tmp_path)
     assert kept == whole
     assert [kind for kind, _ in whole].count("tls") == 8
     assert all(any(field in text for _, text in whole) for field in ("tls.certs", "hassh.server"))
-    assert len(flows) == 6
-    assert all(left < total / 10 for total, left in flows)
+    sizes = [(tmp_path / name / "0000.pcap").stat().st_size for name in ("kept", "whole")]
+    assert sizes[0] < sizes[1] / 20

@@ -112,7 +112,7 @@ def scan(
 
 def _flags_to_save(deployment: Deployment) -> int:
     if any(service.sensor for service in deployment.program.services.values()):
-        return constants.FLAG_SENSOR | constants.FLAG_TO_CORE
+        return constants.FLAG_SENSOR
     return constants.FLAG_FORWARDED
 
 
@@ -146,6 +146,9 @@ def _traffic_lines(stats: dict[str, Any], rule_stats: dict[str, Any], read: int)
             f"the switch flagged {counted(switch['flagged']['packets'], 'packet')}; "
             f"the host evaluated {rule_stats['evaluated_bytes'] / (size or 1):.1%} of the bytes"
         )
+    if 0 < (given := stats["host"]["bytes"]) < size:
+        taker = "host" if stats["host"]["plugins"] else "sensors"
+        yield f"the {taker} never saw {1 - given / size:.1%} of the bytes"
     for name, plugin in stats["host"]["plugins"].items():
         if plugin["errors"]:
             yield f"plugin {name} failed {counted(plugin['errors'], 'time')}"

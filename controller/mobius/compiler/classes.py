@@ -155,14 +155,12 @@ class Classes:
 
 def address_lists(scopes: Iterable[Scope]) -> list[list[Scope]]:
     """Group scopes that differ in one address field only, whose union is therefore exact."""
+    nothing = Addresses((), ())
+    choices = {s: (replace(s, sources=nothing), replace(s, destinations=nothing)) for s in scopes}
+    takers = Counter(rest for pair in choices.values() for rest in pair)
     groups: defaultdict[Scope, list[Scope]] = defaultdict(list)
-    for scope in scopes:
-        sizes = [len(side.v4) + len(side.v6) for side in (scope.sources, scope.destinations)]
-        nothing = Addresses((), ())
-        if sizes[0] > sizes[1]:
-            groups[replace(scope, sources=nothing)].append(scope)
-        else:
-            groups[replace(scope, destinations=nothing)].append(scope)
+    for scope, pair in choices.items():
+        groups[max(pair, key=takers.__getitem__)].append(scope)
     return list(groups.values())
 
 

@@ -106,7 +106,7 @@ def compile_policy(
     fragments = acl.fragment_entries if profile.tna else unreadable.fragment_entries
     denies_fragments = unreadable.denies_fragments(definition)
     uses = {plugin.use for plugin in names.plugins.values()}
-    header_classes = reduce(or_, (search.instant for search in signatures.searches), 0)
+    header_classes = reduce(or_, (search.by_headers for search in signatures.searches), 0)
     inspects = bool(groups or rules)
     tracks = bool(
         inspects
@@ -130,7 +130,7 @@ def compile_policy(
             follow_released=bool(groups) or settings.uncertain == "drop",
             signatures=bool(signatures.searches),
             drop_uncertain=settings.uncertain == "drop",
-            rules_fail_closed=settings.fail == "closed",
+            fail_closed=settings.fail == "closed",
             plugins_fail_closed=settings.fail != "open",
             **shed_reasons(
                 settings.shed, RULES_PLUGIN in uses, bool(uses - {RULES_PLUGIN})

@@ -55,6 +55,7 @@ class Search:
     fold: bool
     patterns: dict[bytes, Reach] = field(default_factory=dict)
     instant: int = 0
+    by_headers: int = 0  # of those, the classes that apply to ciphertext and to a tunnel's headers
     deep: int = 0
     shallow: int = 0
     depth: int = 0
@@ -62,6 +63,7 @@ class Search:
     def add(self, trigger: Trigger, bit: int) -> None:
         if not trigger.pattern:
             self.instant |= bit
+            self.by_headers |= bit
             return
         pattern = trigger.pattern.lower() if self.fold else trigger.pattern
         reach = Reach(bit) if trigger.depth is None else Reach(0, bit, trigger.depth)
@@ -104,7 +106,9 @@ def compile_signatures(
     patterns = list(dict.fromkeys(t.pattern.lower() for ts in triggers for t in ts if t.pattern))
     left_out = set(patterns[max(0, lane_room) :])
     flagging = [
-        Trigger(t.scope) if t.pattern.lower() in left_out else t for ts in triggers for t in ts
+        Trigger(t.scope, reads_payload=True) if t.pattern.lower() in left_out else t
+        for ts in triggers
+        for t in ts
     ]
     searches += _flagging_searches(flagging, sorter, profile.class_bits - len(sorter.scopes))
 
@@ -136,14 +140,21 @@ def _widened(trigger: Trigger, profile: Profile) -> Trigger:
 
 def _flagging_searches(triggers: list[Trigger], sorter: Classes, bits: int) -> list[Search]:
     long, short = Search("signatures", False, True), Search("short signatures", False, True)
-    by_header = classes.address_lists(dict.fromkeys(t.scope for t in triggers if not t.pattern))
+    unread, read = (
+        classes.address_lists(
+            dict.fromkeys(t.scope for t in triggers if not t.pattern and t.reads_payload == reads)
+        )
+        for reads in (False, True)
+    )
+    by_header = [*unread, *read]
     by_scope: defaultdict[Scope, list[Trigger]] = defaultdict(list)
     for trigger in sorted((t for t in triggers if t.pattern), key=commonness):
         by_scope[trigger.scope].append(trigger)
 
     header_bits = min(len(by_header), max(bits // 2, bits - len(by_scope)))
-    for bit in sorter.share(by_header, header_bits):
+    for index, bit in enumerate(sorter.share(by_header, header_bits)):
         long.instant |= bit
+        long.by_headers |= bit if index < len(unread) else 0
     masks = sorter.share([[scope] for scope in by_scope], bits - header_bits)
     for bit, members in zip(masks, by_scope.values(), strict=True):
         for trigger in members:

@@ -79,9 +79,11 @@ class PluginHost:
             self._link.send(pack([Record(constants.CPU_PORT, lease)]))
 
     def retire(self) -> None:
-        """Tell the switch to send nothing more."""
+        """Tell the switch to send nothing more, but for the released flows' last counts."""
         self._retired = True
         self.renew_lease()
+        for worker in self.workers:
+            self._link.send(worker.collect_counts())
 
     def keep(self, names: Sequence[str]) -> None:
         """Unload all others."""

@@ -95,8 +95,11 @@ def _stream(report: Report) -> Iterator[Row]:
     if report.handshake:
         side = "server" if report.flags & constants.FLAG_TO_SERVER else "client"
         facts.append(f"to the {side}, handshake: {_name('HANDSHAKE_', report.handshake)}")
-    if report.history_length:
-        facts.append(f'follows "{as_content(report.history[: report.history_length][::-1])}"')
+    depth, length = divmod(report.history_length, 1 << constants.DEPTH_SHIFT)
+    if depth:
+        facts.append(f"inside {counted(depth, 'tunnel')}")
+    if length:
+        facts.append(f'follows "{as_content(report.history[:length][::-1])}"')
     if report.uncertain:
         facts.append(f"uncertain: {_name('UNCERTAIN_', report.uncertain)}")
     yield "stream", ", ".join(facts) or "no handshake or earlier bytes"
@@ -120,8 +123,10 @@ def _outcome(report: Report, program: Program, handed_back: bool) -> Iterator[Ro
     if report.flags & constants.FLAG_TO_CORE:
         service = list(program.services)[report.service]
         plugin = next((n for n, p in program.plugins.items() if p.id == report.plugin), None)
-        is_sensor = report.flags & constants.FLAG_SENSOR
+        is_sensor = program.services[service].sensor
         taker = ", a sensor" if is_sensor else f", plugin {plugin}" if plugin else ""
+        if report.flags & constants.FLAG_SENSOR and not is_sensor:
+            taker += "; a sensor too"
         yield "core", f"{Core.from_id(report.core)}, of service {service}{taker}"
     else:
         yield "core", f"none (shed: {_name('SHED_', report.shed)})" if report.shed else "none"

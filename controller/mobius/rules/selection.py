@@ -54,7 +54,7 @@ def choose_triggers(rule: Rule) -> None:
         if rule.tests:
             lengths = ranges.intersect(scope.payload_lengths, ((1, U32),))
             scope = replace(scope, payload_lengths=lengths)
-        triggers.append(Trigger(scope, whole_rule=whole))
+        triggers.append(Trigger(scope, whole_rule=whole, reads_payload=bool(rule.tests)))
     rule.triggers = tuple(triggers)
 
 
@@ -62,7 +62,9 @@ def _choose_for_parsed(rule: Rule) -> None:
     """The switch cannot search a parsed buffer. It holds every packet that a drop could fall on."""
     if {Action.DROP, Action.REJECT}.intersection(rule.actions):
         lengths = ((1, U32),)
-        rule.triggers = tuple(Trigger(replace(s, payload_lengths=lengths)) for s in rule.scopes)
+        rule.triggers = tuple(
+            Trigger(replace(s, payload_lengths=lengths), reads_payload=True) for s in rule.scopes
+        )
     contents = [
         (part, index, test)
         for part in rule.parsed

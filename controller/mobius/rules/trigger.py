@@ -47,3 +47,4 @@ class Trigger:
     nocase: bool = False
     depth: int | None = None  # the pattern ends within this many bytes of the payload's start
     whole_rule: bool = False  # meeting the condition is also enough for the rule to match
+    reads_payload: bool = False  # with no pattern: the rule can match no ciphertext all the same
