@@ -121,14 +121,15 @@ class OnBlock(Plugin):
 
 def test_a_plugin_s_alert_names_its_interface(run, folder):
     (folder / "a.py").write_text(ALERTERS)
-    plugins = "a: {use: 'a.py:OnPacket'}, b: {use: 'a.py:OnBlock'}"
-    plugins += ", rules: {use: rules, next: [a, b]}"
+    plugins = "rules: {use: rules, next: [a, b]}, "
+    plugins += "a: {use: 'a.py:OnPacket'}, b: {use: 'a.py:OnBlock'}"
     (folder / "p.yaml").write_text(f"version: 1\nplugins: {{{plugins}}}")
     sensor = run([ATTACK], "-i", "s1", "-i", "s2", "-c", folder / "p.yaml")
     with tap(2) as wire:
         for frame in Session().up(b"hello").closed():
             wire.send(frame)
-    alerts = {each["alert"]["signature"]: each["in_iface"] for each in await_alerts(sensor, 2)}
+    assert await_alerts(sensor, 1) and sensor.stop() == 0
+    alerts = {each["alert"]["signature"]: each["in_iface"] for each in events(sensor)}
     assert alerts == {"packet": "s2", "block": "s2"}
 
 
