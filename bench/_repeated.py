@@ -1,4 +1,7 @@
-"""Real traffic, repeated with changed addresses: `python -m bench._repeated OUT.pcap MB`"""
+"""Real traffic, repeated with changed addresses.
+
+python -m bench._repeated OUT.pcap MB [ENCRYPTED_SHARE]
+"""
 
 import itertools
 import struct
@@ -6,6 +9,7 @@ import sys
 from pathlib import Path
 
 from bench._corpus import corpus
+from bench._long_flows import Timed, long_flows
 from mobius._shared.batch import unpack
 from mobius.host.capture import Capture
 from mobius.pipeline.host_headers import FromHost
@@ -14,6 +18,7 @@ _MICROSECONDS = 10**6
 _START = 1_700_000_000 * _MICROSECONDS
 _TAGS = (0x8100, 0x88A8, 0x9100)
 _ADDRESS_ENDS = {0x0800: (16, 20), 0x86DD: (24, 40)}
+_ENCRYPTED = ("tls", "quic", "ssh")  # in the names of captures
 
 
 def _address_tails(frame: bytes) -> list[int]:
@@ -24,16 +29,32 @@ def _address_tails(frame: bytes) -> list[int]:
     return [at + end for end in _ADDRESS_ENDS.get(kind, ()) if at + end + 2 <= len(frame)]
 
 
-def write_repeated(path: Path, size: int) -> None:
-    """The corpus's captures in turn, up to `size` bytes or one packet. Pauses are cut to 1 s."""
+def _read(source: Path) -> list[Timed]:
+    """Pauses are cut to a second."""
+    records = [record for batch in Capture(source) for record in unpack(batch)]
     packets = []
-    for source in sorted(corpus("captures").glob("*.pcap*")):
-        records = [record for batch in Capture(source) for record in unpack(batch)]
-        for before, record in zip([records[0], *records], records, strict=False):
-            captured = FromHost.read(record.frame)
-            pause = min(max(0, record.time_ns - before.time_ns) // 1000, _MICROSECONDS)
-            tails = _address_tails(captured.frame)
-            packets.append((pause, captured.frame, captured.wire_length, tails))
+    for before, record in zip([records[0], *records], records, strict=False):
+        captured = FromHost.read(record.frame)
+        pause = min(max(0, record.time_ns - before.time_ns) // 1000, _MICROSECONDS)
+        packets.append(Timed(pause, captured.frame, captured.wire_length))
+    return packets
+
+
+def _one_turn(encrypted_share: float) -> list[Timed]:
+    sources = [c for name in ("captures", "protocols") for c in sorted(corpus(name).glob("*.pcap*"))]
+    captures = {source.name: _read(source) for source in sources}
+    sizes = {name: sum(len(each.frame) for each in own) for name, own in captures.items()}
+    encrypted = sum(size for name, size in sizes.items() if any(w in name for w in _ENCRYPTED))
+    missing = (encrypted_share * sum(sizes.values()) - encrypted) / (1 - encrypted_share)
+    return [*itertools.chain(*captures.values()), *long_flows(captures, int(missing))]
+
+
+def write_repeated(path: Path, size: int, encrypted_share: float = 0) -> None:
+    """The corpus's captures in turn, up to `size` bytes or one packet.
+
+    Long TLS and QUIC flows are added to each turn, until they make up that share of its bytes.
+    """
+    packets = [(*each, _address_tails(each.frame)) for each in _one_turn(encrypted_share)]
     now = _START
     with path.open("wb") as file:
         file.write(struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, 1))
@@ -51,4 +72,4 @@ def write_repeated(path: Path, size: int) -> None:
 
 
 if __name__ == "__main__":
-    write_repeated(Path(sys.argv[1]), int(sys.argv[2]) * 10**6)
+    write_repeated(Path(sys.argv[1]), int(sys.argv[2]) * 10**6, *map(float, sys.argv[3:]))
