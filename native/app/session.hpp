@@ -40,6 +40,7 @@ class Session final : public FlowAttachment {
   // Counts bytes that rules will not see in a buffer. `is_first` starts a new piece of them.
   void lose(Loss reason, uint64_t bytes, bool is_first = true) {
     environment_.losses.add(reason, bytes, is_first);
+    flow_.losses |= 1 << static_cast<int>(reason);
   }
   bool is_datagrams() const { return flow_.key.protocol != kTcp; }
   // Where in its stream the bytes that are being read begin.

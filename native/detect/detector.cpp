@@ -145,7 +145,13 @@ void Detector::raise(Alert alert, const RuleMatch& match, const PacketContext& c
     if (flow)
       flow->alerted |=
           std::ranges::none_of(alert.rule->host_bits, &HostBit::is_test) || !alert.awaits_host_bits;
-    describer_.describe(alert, {flow, transaction, payload, is_stream});
+    std::vector<ShownBuffer> shown = match.shown;
+    if (alert.rule->is_traced && !alert.rule->tests.empty()) {
+      Matcher matcher(alert.rule->tests, payload, evaluator_.costs());
+      matcher.run();
+      shown.insert(shown.begin(), {is_stream ? "stream" : "payload", std::string(as_text(payload)), matcher.end()});
+    }
+    describer_.describe(alert, {flow, transaction, payload, is_stream, shown});
   }
   alerts_.push_back(std::move(alert));
 }

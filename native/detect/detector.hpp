@@ -18,6 +18,7 @@ class AlertDescriber {
     const app::Transaction* transaction;
     Bytes payload;
     bool is_stream;  // and not one packet's
+    std::span<const ShownBuffer> shown;
   };
 
   virtual void describe(Alert& alert, const Subject& subject) = 0;

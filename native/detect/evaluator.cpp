@@ -66,14 +66,14 @@ bool Evaluator::evaluate(const Inspection& inspection) {
         pending != old_pending_.end() && pending->rule == id ? &*pending++ : nullptr;
     candidate += is_candidate;
     const Rule& tried = rule(id);
-    const uint64_t work_before = costs_.work;
+    charge(id, [&] {
     if (tried.on_stream && reading) {
       try_on_stream(id, inspection, is_candidate, old);
     } else if (inspection.has_packet && (!tried.on_stream || inspection.alone ||
                                          (tried.on_segments && inspection.was_overruled))) {
       try_on_packet(id, inspection);
     }
-    if (costs_.work != work_before) profile_[id].work += costs_.work - work_before;
+    });
   }
   count_limit_hits(before, reading ? reading->bytes.end() - inspection.fresh
                                    : inspection.context.payload.size());

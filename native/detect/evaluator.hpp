@@ -1,6 +1,8 @@
 // Decides which rules match a packet or the newest bytes of a stream.
 #pragma once
 
+#include <chrono>
+
 #include "common/losses.hpp"
 #include "detect/host_bits.hpp"
 #include "detect/rule_set.hpp"
@@ -33,18 +35,25 @@ struct Inspection {
   bool paused = false;  // no more bytes of this message will come
 };
 
+// A buffer that a traced rule has read.
+struct ShownBuffer {
+  std::string name, value;
+  int64_t match_end;
+};
+
 struct RuleMatch {
   RuleId rule;
   Cause cause;
   PacketRef packet;
   bool in_stream;  // or in a transaction
   std::shared_ptr<const app::Transaction> transaction = nullptr;
+  std::vector<ShownBuffer> shown = {};
 };
 
 MOBIUS_COUNTERS(EvaluatorStats, evaluated_bytes, postponed);
 
 struct RuleProfile {
-  uint64_t hits = 0, work = 0;
+  uint64_t hits = 0, work = 0, nanoseconds = 0;
 };
 
 class Evaluator {
@@ -73,6 +82,15 @@ class Evaluator {
   MatchCosts& costs() { return costs_; }
   Scratch& scratch() { return scratch_; }
   RuleProfile& profile_of(RuleId id) { return profile_[id]; }
+  // Runs `attempt`, and charges the rule for it.
+  void charge(RuleId id, auto&& attempt) {
+    using Clock = std::chrono::steady_clock;
+    const uint64_t work_before = costs_.work;
+    const auto start = set_->is_timed ? Clock::now() : Clock::time_point();
+    attempt();
+    if (costs_.work != work_before) profile_[id].work += costs_.work - work_before;
+    if (set_->is_timed) profile_[id].nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+  }
 
   void add_counts(Counts& counts) const;
   const std::vector<RuleProfile>& profile() const { return profile_; }

@@ -74,7 +74,7 @@ Match Matcher::await(size_t index, int64_t until) {
 }
 
 Match Matcher::from(size_t index, int64_t cursor) {
-  if (index == tests_.size()) return Match::kYes;
+  if (index == tests_.size()) return end_ = cursor, Match::kYes;
   costs_.work += kTestWork;
   if (costs_.work > work_limit_) {
     ++costs_.retry_limit_hits;

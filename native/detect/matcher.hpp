@@ -42,6 +42,8 @@ class Matcher {
 
   // A buffer that `is_growing` is not looked up in datasets, which hold whole values.
   Match run(bool is_growing = false) { return is_growing_ = is_growing, from(0, 0); }
+  // Where the cursor stood after the last test, if all passed.
+  int64_t end() const { return end_; }
   AwaitedTests awaited() const { return awaited_; }
 
  private:
@@ -72,6 +74,7 @@ class Matcher {
   const int64_t pattern_end_;
   MatchCosts& costs_;
   const uint64_t work_limit_;
+  int64_t end_ = 0;
   bool is_growing_ = false;
   bool hopeless_ = false;  // no other occurrence of an earlier test can help
   AwaitedTests awaited_;

@@ -233,6 +233,7 @@ struct Rule {
   bool on_stream = false, on_segments = false;
   bool addresses_only = false, once_per_direction = false;
   bool once_per_protocol = false, bypasses = false;
+  bool is_traced = false;  // its alerts show the buffers that it read
   bool has_trigger = true;  // if not, it is tried on every packet once its flowbits allow
   std::optional<FastPattern> fast_pattern;
   Extent extent;

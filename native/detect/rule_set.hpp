@@ -36,6 +36,7 @@ struct RuleSet {
   std::optional<app::Settings> parsing;
   EventSettings events;
   bool has_changing_datasets = false;
+  bool is_timed = false;  // each rule's profile has its time
 
   const std::vector<Rule> rules;
   const RuleIndex index;

@@ -71,15 +71,14 @@ void TransactionEvaluator::evaluate(const TransactionInspection& inspection) {
     const Rule& rule = evaluator_.rule(candidate.rule);
     const bool is_due = is_urgent || has_news || was_put_off || !rule.tests.empty() ||
                         (candidate.is_new && variables_allow(rule, &inspection.flow));
-    const uint64_t work_before = evaluator_.costs().work;
-    const Outcome outcome = is_due ? decide(candidate, progress) : Outcome::kWaits;
-    evaluator_.profile_of(candidate.rule).work += evaluator_.costs().work - work_before;
+    Outcome outcome = Outcome::kWaits;
+    if (is_due) evaluator_.charge(candidate.rule, [&] { outcome = decide(candidate, progress); });
     if (stage_ != app::kComplete && outcome == Outcome::kWaits)
       progress.waiting.push_back(candidate);
     if (outcome != Outcome::kMatches) continue;
     if (stage_ != app::kComplete) progress.fired.push_back(rule.signature.key());
     evaluator_.note_match({candidate.rule, Cause::kFlagged, inspection.flow.last_packet, true,
-                           inspection.transaction},
+                           inspection.transaction, show(candidate.rule)},
                           inspection.context, &inspection.flow);
   }
   progress.stage = stage_;
@@ -226,6 +225,20 @@ TransactionEvaluator::Outcome TransactionEvaluator::match_part(const Tests& test
     if (match == Match::kYes || (match == Match::kSoFar && !is_growing)) return Outcome::kMatches;
   }
   return input.grows() ? Outcome::kWaits : Outcome::kNever;
+}
+
+std::vector<ShownBuffer> TransactionEvaluator::show(RuleId id) {
+  const Rule& rule = evaluator_.rule(id);
+  std::vector<ShownBuffer> shown;
+  for (size_t at = 0; rule.is_traced && at < rule.parsed.size(); ++at) {
+    for (const auto& value : values_of(evaluator_.rule_set()->transactions.inputs_of(id)[at], true)) {
+      Matcher matcher(rule.parsed[at].tests, value.bytes, evaluator_.costs());
+      if (matcher.run() == Match::kNo) continue;
+      shown.push_back({rule.parsed[at].buffer, std::string(as_text(value.bytes)), matcher.end()});
+      break;
+    }
+  }
+  return shown;
 }
 
 }  // namespace mobius::detect

@@ -59,6 +59,7 @@ class TransactionEvaluator {
   void gather(Progress& progress);
   Outcome decide(Candidate& candidate, Progress& progress);
   Outcome match_part(const Tests& tests, InputId input);
+  std::vector<ShownBuffer> show(RuleId id);
 
   Evaluator& evaluator_;
   bool inline_ = false;

@@ -74,6 +74,7 @@ struct FlowRecord {
   Protocols protocols;
   uint32_t memory = 0;
   uint16_t ingress_port = 0;
+  uint16_t losses = 0;  // a bit for each Loss that its streams or its parser have met
   uint8_t client = 0;
   FlowVerdict verdict = FlowVerdict::kNone;
   Encrypted encrypted = Encrypted::kNone;

@@ -21,7 +21,7 @@ struct FlowSummary {
   Endpoints ends;
   Protocols protocols;
   uint32_t spi;
-  uint16_t ingress_port;
+  uint16_t ingress_port, losses = 0;
   std::array<uint8_t, 2> tcp_flags;
   Ending why;
   FlowVerdict verdict;

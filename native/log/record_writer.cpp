@@ -16,6 +16,16 @@ std::string printable(Bytes bytes) {
   return text;
 }
 
+void write_buffers(Json& json, std::span<const detect::ShownBuffer> buffers) {
+  for (const detect::ShownBuffer& buffer : buffers) {
+    json.object([&] {
+      json.add("name", buffer.name);
+      json.add("value", to_base64(as_bytes(buffer.value)));
+      json.add("match_end", buffer.match_end);
+    });
+  }
+}
+
 }  // namespace
 
 void RecordWriter::describe(Alert& alert, const Subject& subject) {
@@ -39,6 +49,7 @@ void RecordWriter::describe(Alert& alert, const Subject& subject) {
     });
   }
   write_payload(json, subject);
+  if (!subject.shown.empty()) json.add_array("buffers", [&] { write_buffers(json, subject.shown); });
   if (settings_.packet && !frame_.empty()) {
     json.add("packet", to_base64(frame_));
     json.add_object("packet_info", [&] { json.add("linktype", kEthernetLink); });
@@ -77,7 +88,8 @@ void RecordWriter::write_transaction(const Flow& flow, const app::Transaction& t
 }
 
 void RecordWriter::write_flow(const Flow& flow, Ending why) {
-  if (settings_.flows) output_.flows.emplace_back(flow, flows_.now(), why);
+  if (!settings_.flows) return;
+  output_.flows.emplace_back(flow, flows_.now(), why).losses = settings_.flow_losses ? flow.losses : 0;
 }
 
 }  // namespace mobius

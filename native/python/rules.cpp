@@ -47,6 +47,7 @@ class RuleReader : public TestReader {
     rule.addresses_only = flag(from, "addresses_only");
     rule.once_per_direction = flag(from, "once_per_direction");
     rule.once_per_protocol = flag(from, "once_per_protocol");
+    rule.is_traced = flag(from, "is_traced");
     rule.bypasses = flag(from, "bypasses");
     rule.has_trigger = nb::cast<nb::tuple>(from.attr("triggers")).size();
     for (handle scope : from.attr("scopes")) rule.scopes.push_back(read_scope(scope));
@@ -172,6 +173,7 @@ EventSettings read_events(handle from) {
   for (handle type : from.attr("brief")) events.extended.reset(app::protocol_named(text(type)));
   events.payload = flag(from, "payload");
   events.printable_payload = flag(from, "printable_payload");
+  events.flow_losses = flag(from, "flow_losses");
   events.packet = flag(from, "packet");
   events.longest_payload = count(from, "longest_payload");
   return events;
@@ -240,5 +242,6 @@ void mobius::bind_rules(nb::module_& module) {
   bind_datasets(module);
   nb::class_<RuleSet>(module, "RuleSet")
       .def(nb::new_(&compile_rules), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def_rw("is_timed", &RuleSet::is_timed)
       .def("joins_flows", &RuleSet::joins_flows);
 }

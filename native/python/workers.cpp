@@ -92,7 +92,7 @@ nb::dict stats(Worker& worker) {
   return result;
 }
 
-// For each rule: its gid and sid, how often it was tried, how often it alerted, and its work.
+// For each rule: its gid and sid, how often it was tried, how often it alerted, its work and its time.
 nb::list profile(Worker& worker) {
   const auto [rules, costs] = locked(
       worker, [&] { return std::pair(worker.detector().rules(), worker.detector().profile()); });
@@ -101,7 +101,7 @@ nb::list profile(Worker& worker) {
   for (size_t id = 0; id < costs.size(); ++id) {
     const detect::Signature& signature = rules->rules[id].signature;
     rows.append(nb::make_tuple(signature.gid, signature.sid, costs[id].hits,
-                               confirmed[signature.key()], costs[id].work));
+                               confirmed[signature.key()], costs[id].work, costs[id].nanoseconds));
   }
   return rows;
 }

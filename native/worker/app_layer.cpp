@@ -53,6 +53,7 @@ void AppLayer::on_data(Flow& flow, int sender, int64_t offset, Bytes bytes,
 }
 
 void AppLayer::on_gap(Flow& flow, int sender, int64_t offset, uint64_t length) {
+  flow.losses |= (length > 0) << static_cast<int>(Loss::kGap);
   if (app::Session* const session = open_session(flow); session && length)
     session->skip(sender, length);
   detector_.inspect_transactions(flow, false);

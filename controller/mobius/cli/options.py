@@ -118,13 +118,13 @@ class Sources:
             definition, rules=rules, settings=definition.settings.model_copy(update=changed)
         )
 
-    def deployment(self, profile: Profile, written: Definition | None = None) -> Deployment:
+    def deployment(self, profile: Profile, written: Definition | None = None, *, may_lack_rules: bool = False) -> Deployment:
         """For a run: bad rules are warned of, unless there is no other."""
         deployment = prepare(self.definition(written), profile)
         rules, files = deployment.rules, deployment.definition.rules.files
         bad_lines = [error for error in rules.errors if isinstance(error, BadLineError)]
         bad_rules = [error for error in rules.errors if not isinstance(error, BadLineError)]
-        if bad_rules and not rules.rules and not rules.skipped:
+        if bad_rules and not (rules.rules or rules.skipped or may_lack_rules):
             raise bad_rules[0]
         if files and not rules.rules and not rules.skipped:
             warn(f"there is no rule in {', '.join(map(str, files))}")

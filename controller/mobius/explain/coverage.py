@@ -32,6 +32,7 @@ def report(deployment: Deployment, measured: Measured | None = None) -> Report:
         "totals": {where.value: totals[where] for where in Where},
         "missed_when_flagged": _missed_when_flagged(deployment),
         "patterns": _patterns(deployment.rules.rules, measured),
+        "costly_rules": _costly_rules(measured or {}),
         "classifier": {
             "rules": len(program.acl),
             "entries": program.classifier.level_sizes(),
@@ -103,6 +104,17 @@ def _missed_when_flagged(deployment: Deployment) -> list[int]:
         if rule.needs_look_back
         or (rule.on_stream and rule.fast_pattern and (plan(rule).lead or 0) > known)
     ]
+
+
+def _costly_rules(measured: Measured) -> list[Report]:
+    """Those that the host tried, the costliest first."""
+    rows = []
+    for name, counts in measured.items():
+        if counts["nanoseconds"]:
+            gid, sid = map(int, name.split(":"))
+            tried = {"hits": counts["hits"], "confirmed": counts["confirmed"]}
+            rows.append({"gid": gid, "sid": sid, "seconds": counts["nanoseconds"] / 1e9, **tried})
+    return sorted(rows, key=lambda row: -row["seconds"])
 
 
 def _patterns(rules: tuple[Rule, ...], measured: Measured | None) -> list[Report]:

@@ -48,11 +48,13 @@ class Detection:
         if not self.parses:
             events = replace(events, types=tuple({"alert"}.intersection(events.types)))
         try:
-            return native.RuleSet(
+            compiled = native.RuleSet(
                 ordered, plan, cache(datasets.open), events, limits if self.parses else None
             )
         except RuntimeError as error:
             raise MobiusError(str(error)) from None
+        compiled.is_timed = self.profile
+        return compiled
 
     def settings(self, workers: int) -> native.WorkerSettings:
         settings = worker_settings(self.rules.traffic, workers)

@@ -152,8 +152,8 @@ class Host:
         return {**details, "state": state, **counts, "error": error}
 
 
-def _by_sid(rows: Iterable[tuple[int, int, int, int, int]]) -> dict[str, dict[str, int]]:
+def _by_sid(rows: Iterable[tuple[int, int, int, int, int, int]]) -> dict[str, dict[str, int]]:
     return {
-        f"{gid}:{sid}": {"hits": hits, "confirmed": confirmed, "work": work}
-        for gid, sid, hits, confirmed, work in rows
+        f"{gid}:{sid}": {"hits": hits, "confirmed": confirmed, "work": work, "nanoseconds": time}
+        for gid, sid, hits, confirmed, work, time in rows
     }

@@ -20,6 +20,7 @@ class EventSettings:
     printable_payload: bool = False
     packet: bool = False
     longest_payload: int = 4096
+    flow_losses: bool = False  # for `trace`: a flow's record says what of it was not inspected
 
 
 def chosen_events(words: Iterable[str]) -> EventSettings:

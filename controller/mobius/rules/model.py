@@ -271,6 +271,7 @@ class Rule:
     once_per_direction: bool = False
     once_per_protocol: bool = False  # in each direction, when the protocol is recognised
     bypasses: bool = False
+    is_traced: bool = False  # its alerts show the buffers that it read
 
     fast_pattern: FastPattern | None = None
     triggers: tuple[Trigger, ...] = ()

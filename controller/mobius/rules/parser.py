@@ -4,6 +4,7 @@ import difflib
 import re
 
 from mobius._shared import ranges
+from mobius._shared import native
 from mobius.errors import Location, MobiusError
 from mobius.rules import (
     header_keywords,
@@ -11,6 +12,7 @@ from mobius.rules import (
     parsed_keywords,
     payload_keywords,
     protocols,
+    requirements,
     state_keywords,
     unsupported,
 )
@@ -112,6 +114,7 @@ _WITH_VALUE: dict[str, Keyword] = {
     "classtype": _classtype,
     "metadata": _metadata,
     "target": _target,
+    "requires": _ignore,
     "reference": _free_text,
     "tag": _free_text,
     "threshold": _limit("type"),
@@ -143,6 +146,11 @@ _TESTS = {
     )
     for name in module.WITH_VALUE
 }
+_MODIFIERS = {"nocase", "offset", "depth", "distance", "within", "startswith", "endswith"}
+_MODIFIERS |= {"rawbytes", "fast_pattern", *protocols.MODIFIERS}
+_BARE_TESTS = {"sameip", "tls_cert_valid", "tls_cert_expired"}
+_LEADING = {*payload_keywords.WITHOUT_VALUE, *parsed_keywords.WITHOUT_VALUE, *native.TRANSFORMS}
+_LEADING = {"base64_decode", *_LEADING} - _MODIFIERS - _BARE_TESTS
 _ONCE = ("sid", "rev", "msg", "flow")
 _READ_WHEN_SKIPPED = ("sid", "gid", "rev", *state_keywords.WITH_VALUE)
 
@@ -150,7 +158,7 @@ _READ_WHEN_SKIPPED = ("sid", "gid", "rev", *state_keywords.WITH_VALUE)
 def parse_rule(text: str, location: Location, variables: Variables, lists: Lists) -> Rule | Skipped:
     """Raises a MobiusError at `location` if the rule is not valid."""
     try:
-        header, options = _split(text)
+        header, options = split_rule(text)
         try:
             return _evaluated(Draft(Rule(location, text), lists), header, options, variables)
         except NotEvaluatedError as reason:
@@ -165,7 +173,7 @@ def skip(rule: Rule, reason: str) -> Skipped:
     return Skipped(rule.gid, rule.sid, rule.rev, rule.location, reason, rule.text, rule.state)
 
 
-def _split(text: str) -> tuple[list[str], list[tuple[str, str]]]:
+def split_rule(text: str) -> tuple[list[str], list[tuple[str, str]]]:
     header, opened, body = text.partition("(")
     if not opened:
         raise MobiusError(f"expected {_SHAPE}, not {shown(text)}")
@@ -182,6 +190,22 @@ def _split(text: str) -> tuple[list[str], list[tuple[str, str]]]:
         if (name := name.strip()) or value:
             options.append((name.lower(), value.strip()))
     return _header_words(header), options
+
+
+def tests_of(options: list[tuple[str, str]]) -> list[list[str]]:
+    """Each test of the traffic, as written, between the keywords that choose and modify its buffer."""
+    tests: list[list[str]] = []
+    leading: list[str] = []
+    for name, value in options:
+        written = f"{name}:{value}" if value else name
+        if name in _MODIFIERS and tests:
+            tests[-1].append(written)
+        elif name in _LEADING:
+            leading.append(written)
+        elif name in _TESTS - state_keywords.WITH_VALUE.keys() or name in _BARE_TESTS:
+            tests.append([*leading, written])
+            leading = []
+    return tests
 
 
 def _header_words(header: str) -> list[str]:
@@ -217,6 +241,10 @@ def _check_supported(header: list[str], options: list[tuple[str, str]]) -> None:
         raise MobiusError(f"expected {_SHAPE}")
     if header[4] not in ("->", "<>", "=>"):
         raise MobiusError(f"{shown(header[4])} is not a direction: -> or <>")
+    # A rule for another engine may use words that neither Mobius nor Suricata 7 knows.
+    for name, value in options:
+        if name == "requires" and not requirements.are_met(value, _KEYWORDS):
+            raise NotEvaluatedError("it requires another version or feature of Suricata")
     reasons = []
     names = [name for name, _ in options]
     protocol = header[1].lower()
@@ -226,14 +254,14 @@ def _check_supported(header: list[str], options: list[tuple[str, str]]) -> None:
         reasons.append(f"application-layer protocol {protocol}")
     elif protocol in unsupported.OTHER_PROTOCOLS:
         reasons.append(f"unsupported protocol {protocol}")
-    elif protocol not in _PROTOCOLS and "requires" not in names:
+    elif protocol not in _PROTOCOLS:
         raise MobiusError(f"unknown protocol {shown(protocol)}")
     for name in names:
         if name in _KEYWORDS:
             continue
         if reason := unsupported.keyword_reason(name):
             reasons.append(reason)
-        elif "requires" not in names:  # which says that it is written for another engine
+        else:
             similar = difflib.get_close_matches(name[:40], _KEYWORDS, 1, 0.75)
             hint = f"; did you mean {similar[0]}?" if similar else ""
             raise MobiusError(f"unknown keyword {shown(name)}{hint}")

@@ -51,11 +51,17 @@ class RuleSet:
     traffic: TrafficSettings = field(default_factory=TrafficSettings)
     events: EventSettings = field(default_factory=EventSettings)
     files: tuple[Path, ...] = ()  # all that were read, with the configuration's
+    variables: Variables = field(default_factory=lambda: Variables({}), repr=False, compare=False)
+    _lists: Lists = field(default_factory=Lists, repr=False, compare=False)
     _in_force: tuple[AnyRule, ...] = field(default=(), repr=False)  # in the files' order
 
     @property
     def warnings(self) -> tuple[MobiusError, ...]:
         return self.config_warnings + self.rule_warnings
+
+    def parse(self, text: str, location: Location) -> AnyRule:
+        """One more rule, as it would be read among these."""
+        return parse_rule(text, location, self.variables, self._lists)
 
     def remaining(self) -> bytes:
         """A rule file for a sensor behind the switch: what Mobius does not evaluate in full."""
@@ -127,6 +133,8 @@ def load_rules(
         traffic=traffic,
         events=logged if events is None else chosen_events(events),
         files=tuple(dict.fromkeys([*read, *lists.datasets.files])),
+        variables=known,
+        _lists=lists,
         _in_force=tuple(in_force),
     )
 

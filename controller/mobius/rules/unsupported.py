@@ -22,7 +22,7 @@ _OTHER_KEYWORDS = frozenset(
     entropy flow.bytes flow.bytes_toclient flow.bytes_toserver flow.pkts flow.pkts_toclient
     flow.pkts_toserver flowvar from_base64 geoip hash icmpv4-csum icmpv6-csum icmpv6.mtu
     ipv4-csum length logto lua luajit luaxform nfq_set_mark pktvar protected_content react
-    replace requires resp rpc sd_pattern session soid stream-event stream_reassemble tcp.wscale
+    replace resp rpc sd_pattern session soid stream-event stream_reassemble tcp.wscale
     tcpv4-csum tcpv6-csum tld udpv4-csum udpv6-csum vlan.id vlan.layers""".split()  # noqa: SIM905
 )
 

@@ -183,10 +183,10 @@ class Variables:
         depths: dict[str, int] = {}
         for name in values:
             _check_nesting(values, [name], depths)
-        self._values = values
         self._texts: set[str] = set()
         if "EXTERNAL_NET" not in given and _nothing_is_outside(values):
             values = values | {"EXTERNAL_NET": "any"}
+        self._values = values
         self._addresses = _Expressions(values, _ALL_ADDRESSES, _address_range)
         self._ports = _Expressions(values, ANY_PORT, _port_range)
         self._families: dict[str, Addresses] = {}
@@ -208,14 +208,19 @@ class Variables:
         self._texts.add(text)
         return self._ports.evaluate(text)[0]
 
+    def used_by(self, *texts: str) -> dict[str, str]:
+        """The variables that these expressions lead to, with their values."""
+        used: dict[str, str] = {}
+        waiting = list(texts)
+        while waiting:
+            found = [name for name in _REFERENCE.findall(waiting.pop()) if name not in used]
+            used |= {name: self._values.get(name, "") for name in found}
+            waiting += map(used.__getitem__, found)
+        return used
+
     def unused(self, names: Iterable[str], texts: Iterable[str]) -> Iterator[MobiusError]:
         """A warning for each name that neither `texts` nor any expression so far leads to."""
-        used: set[str] = set()
-        waiting = [*self._texts, *texts]
-        while waiting:
-            found = set(_REFERENCE.findall(waiting.pop())) - used
-            used |= found
-            waiting += (self._values.get(name, "") for name in found)
+        used = self.used_by(*self._texts, *texts)
         for name in names:
             if name not in used:
                 similar = difflib.get_close_matches(name[:40].upper(), sorted(used), 1, 0.8)

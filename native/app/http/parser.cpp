@@ -9,7 +9,7 @@ namespace {
 
 // Of requests that wait for their responses.
 constexpr size_t kMostUnanswered = 128, kMostUnansweredBytes = 1 << 20;
-constexpr size_t kMostEarlyBytes = 16 << 10;
+constexpr size_t kMostEarlyBytes = 16 << 10, kMostLeadingSpace = 64;
 
 // Servers differ in what they allow around the digits, so the first digits count.
 std::optional<uint64_t> first_number(std::string_view text, int base) {
@@ -44,7 +44,7 @@ size_t HttpParser::read_line(Direction direction, std::string_view text, int64_t
     const bool is_text = is_space(text[0]) || lower(text[0]) != text[0];
     if (awaits_tunnel_ && side.line.empty() && !is_text) return side.state = State::kEarly, 0;
   } else if (side.state == State::kStart && !side.exchange &&
-             is_answer_without_head(side.line + std::string(text.substr(0, 16)))) {
+             is_answer_without_head(text)) {
     begin_response();
     side.exchange->advance(direction, kHeadRead);
     side.state = State::kUntilClose;
@@ -79,9 +79,19 @@ size_t HttpParser::read_line(Direction direction, std::string_view text, int64_t
 }
 
 // As in HTTP/0.9.
-bool HttpParser::is_answer_without_head(std::string_view opening) const {
-  opening = trimmed(opening).substr(0, 4);
-  return !sides_[kToClient].has_spoken && !starts_with_word("http", opening);
+bool HttpParser::is_answer_without_head(std::string_view text) const {
+  const Side& side = sides_[kToClient];
+  if (side.has_spoken) return false;
+  std::string opening;
+  size_t read = 0;
+  for (const std::string_view part : {std::string_view(side.line), text}) {
+    for (size_t at = 0; at < part.size() && opening.size() < 4; ++at) {
+      if (++read > kMostLeadingSpace) return false;
+      if (part[at] == '\n' && opening.empty()) return false;
+      if (!opening.empty() || !is_space(part[at])) opening += part[at];
+    }
+  }
+  return !starts_with_word("http", opening);
 }
 
 size_t HttpParser::read_bytes(Direction direction, Bytes bytes) {

@@ -59,7 +59,7 @@ class HttpParser final : public Parser {
   void end_message(Direction direction, bool is_whole);
   void switch_protocols();
   void lose(Direction direction, Loss reason, uint64_t bytes);
-  bool is_answer_without_head(std::string_view opening) const;
+  bool is_answer_without_head(std::string_view text) const;
 
   Session& session_;
   std::array<Side, 2> sides_;
