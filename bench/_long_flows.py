@@ -33,7 +33,9 @@ class _Flow:
         self._port = port.to_bytes(2)
         self._headers: dict[bool, bytes] = {}  # these two by whether the client sends
         self._next = {True: 0, False: 0}
-        self.opening = [each._replace(frame=self._follow(each.frame)) for each in self._open(opening)]
+        self.opening = [
+            each._replace(frame=self._follow(each.frame)) for each in self._open(opening)
+        ]
 
     def _open(self, packets: list[Timed]) -> Iterator[Timed]:
         for each in packets:

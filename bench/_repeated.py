@@ -41,7 +41,9 @@ def _read(source: Path) -> list[Timed]:
 
 
 def _one_turn(encrypted_share: float) -> list[Timed]:
-    sources = [c for name in ("captures", "protocols") for c in sorted(corpus(name).glob("*.pcap*"))]
+    sources = [
+        c for name in ("captures", "protocols") for c in sorted(corpus(name).glob("*.pcap*"))
+    ]
     captures = {source.name: _read(source) for source in sources}
     sizes = {name: sum(len(each.frame) for each in own) for name, own in captures.items()}
     encrypted = sum(size for name, size in sizes.items() if any(w in name for w in _ENCRYPTED))

@@ -9,7 +9,7 @@ find_library(PCAP_LIBRARY pcap REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h REQUIRED)
 
-nanobind_add_module(worker NB_SUPPRESS_WARNINGS NOMINSIZE)
+nanobind_add_module(worker NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP)
 # Few units compile in a third of the time, and a packet's way is one, so that it can be inlined.
 file(GLOB protocols CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} LIST_DIRECTORIES true app/*)
 list(FILTER protocols EXCLUDE REGEX "[.]")

@@ -149,7 +149,8 @@ void Detector::raise(Alert alert, const RuleMatch& match, const PacketContext& c
     if (alert.rule->is_traced && !alert.rule->tests.empty()) {
       Matcher matcher(alert.rule->tests, payload, evaluator_.costs());
       matcher.run();
-      shown.insert(shown.begin(), {is_stream ? "stream" : "payload", std::string(as_text(payload)), matcher.end()});
+      shown.insert(shown.begin(), {is_stream ? "stream" : "payload", std::string(as_text(payload)),
+                                   matcher.end()});
     }
     describer_.describe(alert, {flow, transaction, payload, is_stream, shown});
   }

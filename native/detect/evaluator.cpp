@@ -67,12 +67,12 @@ bool Evaluator::evaluate(const Inspection& inspection) {
     candidate += is_candidate;
     const Rule& tried = rule(id);
     charge(id, [&] {
-    if (tried.on_stream && reading) {
-      try_on_stream(id, inspection, is_candidate, old);
-    } else if (inspection.has_packet && (!tried.on_stream || inspection.alone ||
-                                         (tried.on_segments && inspection.was_overruled))) {
-      try_on_packet(id, inspection);
-    }
+      if (tried.on_stream && reading) {
+        try_on_stream(id, inspection, is_candidate, old);
+      } else if (inspection.has_packet && (!tried.on_stream || inspection.alone ||
+                                           (tried.on_segments && inspection.was_overruled))) {
+        try_on_packet(id, inspection);
+      }
     });
   }
   count_limit_hits(before, reading ? reading->bytes.end() - inspection.fresh

@@ -89,7 +89,8 @@ class Evaluator {
     const auto start = set_->is_timed ? Clock::now() : Clock::time_point();
     attempt();
     if (costs_.work != work_before) profile_[id].work += costs_.work - work_before;
-    if (set_->is_timed) profile_[id].nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+    if (set_->is_timed)
+      profile_[id].nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
   }
 
   void add_counts(Counts& counts) const;

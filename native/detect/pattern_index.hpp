@@ -28,7 +28,8 @@ class PatternIndex {
   void add(const Literal& pattern, RuleId rule) {
     added_[{pattern.text(), pattern.nocase()}].push_back(rule);
   }
-  void compile();
+  // A large database is kept in the folder `cache`, unless that is empty.
+  void compile(const std::string& cache);
   bool empty() const { return !database_; }
   // Makes it large enough for this index too.
   void fit(Scratch& scratch) const;

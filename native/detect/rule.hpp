@@ -202,7 +202,7 @@ struct Extent {
 struct Signature {
   uint32_t gid = 1, sid = 0, rev = 0, severity = 3;
   std::string message, category;
-  std::vector<std::pair<std::string, std::vector<std::string>>> metadata;
+  std::string metadata;  // "name value,name value", which is taken apart only for an alert
   std::optional<bool> targets_destination;
 
   uint64_t key() const { return uint64_t{gid} << 32 | sid; }
@@ -233,7 +233,7 @@ struct Rule {
   bool on_stream = false, on_segments = false;
   bool addresses_only = false, once_per_direction = false;
   bool once_per_protocol = false, bypasses = false;
-  bool is_traced = false;  // its alerts show the buffers that it read
+  bool is_traced = false;   // its alerts show the buffers that it read
   bool has_trigger = true;  // if not, it is tried on every packet once its flowbits allow
   std::optional<FastPattern> fast_pattern;
   Extent extent;

@@ -48,7 +48,7 @@ void RuleIndex::Intervals::find(Wide value, size_t begin, size_t end,
   }
 }
 
-RuleIndex::RuleIndex(const std::vector<Rule>& rules) {
+RuleIndex::RuleIndex(const std::vector<Rule>& rules, const std::string& cache) {
   for (RuleId id = 0; id < rules.size(); ++id) {
     const Rule& rule = rules[id];
     if (!rule.parsed.empty()) continue;
@@ -62,7 +62,7 @@ RuleIndex::RuleIndex(const std::vector<Rule>& rules) {
                                &sources_[1], &destinations_[0], &destinations_[1]}) {
     intervals->seal();
   }
-  patterns_.compile();
+  patterns_.compile(cache);
 }
 
 // Under the one field that lets the fewest packets through.

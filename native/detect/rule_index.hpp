@@ -10,7 +10,7 @@ namespace mobius::detect {
 
 class RuleIndex {
  public:
-  explicit RuleIndex(const std::vector<Rule>& rules);
+  RuleIndex(const std::vector<Rule>& rules, const std::string& cache);
 
   void fit(Scratch& scratch) const { patterns_.fit(scratch); }
 

@@ -1,8 +1,6 @@
 // Compiled rules. They never change, so all workers share them.
 #pragma once
 
-#include <malloc.h>
-
 #include "common/event_settings.hpp"
 #include "detect/rule_index.hpp"
 #include "detect/transaction_index.hpp"
@@ -10,13 +8,12 @@
 namespace mobius::detect {
 
 struct RuleSet {
-  // `rules` are in the order of evaluation.
-  explicit RuleSet(std::vector<Rule> in_order)
-      : rules(std::move(in_order)), index(rules), transactions(rules) {
+  // `rules` are in the order of evaluation. `cache` is a folder for their prefilters, or empty.
+  RuleSet(std::vector<Rule> in_order, const std::string& cache)
+      : rules(std::move(in_order)), index(rules, cache), transactions(rules, cache) {
     for (RuleId id = 0; id < rules.size(); ++id) {
       if (!rules[id].has_trigger && rules[id].parsed.empty()) followers.push_back(id);
     }
-    malloc_trim(0);  // compiling takes many times the memory of its result
   }
 
   // Whether xbits must be tested as a rule matches, and cannot wait for the merger.

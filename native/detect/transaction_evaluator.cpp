@@ -231,7 +231,8 @@ std::vector<ShownBuffer> TransactionEvaluator::show(RuleId id) {
   const Rule& rule = evaluator_.rule(id);
   std::vector<ShownBuffer> shown;
   for (size_t at = 0; rule.is_traced && at < rule.parsed.size(); ++at) {
-    for (const auto& value : values_of(evaluator_.rule_set()->transactions.inputs_of(id)[at], true)) {
+    for (const auto& value :
+         values_of(evaluator_.rule_set()->transactions.inputs_of(id)[at], true)) {
       Matcher matcher(rule.parsed[at].tests, value.bytes, evaluator_.costs());
       if (matcher.run() == Match::kNo) continue;
       shown.push_back({rule.parsed[at].buffer, std::string(as_text(value.bytes)), matcher.end()});

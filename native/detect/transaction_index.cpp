@@ -34,7 +34,7 @@ const app::Buffer& events_buffer() {
   return buffer;
 }
 
-TransactionIndex::TransactionIndex(const std::vector<Rule>& rules) {
+TransactionIndex::TransactionIndex(const std::vector<Rule>& rules, const std::string& cache) {
   std::multimap<std::string_view, InputId> by_name;
   for (const Rule& rule : rules) {
     first_input_.push_back(rule_inputs_.size());
@@ -60,7 +60,7 @@ TransactionIndex::TransactionIndex(const std::vector<Rule>& rules) {
       Group& group = groups_[app::id_of(*protocol)][direction];
       for (InputId id = 0; id < group.inputs.size(); ++id) {
         Input& input = group.inputs[id];
-        input.patterns.compile();
+        input.patterns.compile(cache);
         if (input.buffer && (input.grows() || !input.patterns.empty())) group.watched.push_back(id);
       }
     }

@@ -28,7 +28,7 @@ class TransactionIndex {
   };
 
   // `rules` must outlive it.
-  explicit TransactionIndex(const std::vector<Rule>& rules);
+  TransactionIndex(const std::vector<Rule>& rules, const std::string& cache);
 
   const Group& group(const app::Protocol& protocol, app::Direction direction) const {
     return groups_[app::id_of(protocol)][direction];

@@ -2,10 +2,26 @@
 
 #include <chrono>
 
+#include "common/text.hpp"
 #include "log/spelling.hpp"
 
 namespace mobius {
 namespace {
+
+using Metadata = std::vector<std::pair<std::string_view, std::vector<std::string_view>>>;
+
+Metadata metadata_of(const detect::Signature& signature) {
+  Metadata metadata;
+  for (std::string_view rest = signature.metadata; !rest.empty();) {
+    const std::string_view item = trimmed(take_until(rest, ','));
+    const std::string_view name(item.begin(), std::ranges::find_if(item, is_space));
+    if (name == item) continue;
+    auto known = std::ranges::find(metadata, name, &Metadata::value_type::first);
+    if (known == metadata.end()) known = metadata.insert(known, {name, {}});
+    known->second.push_back(trimmed(item.substr(name.size())));
+  }
+  return metadata;
+}
 
 void add_details(Json& json, const Alert& alert, const AlertSummary& summary) {
   const detect::Signature& signature = alert.rule->signature;
@@ -25,9 +41,10 @@ void add_details(Json& json, const Alert& alert, const AlertSummary& summary) {
       });
     }
   }
-  if (signature.metadata.empty()) return;
+  const Metadata metadata = metadata_of(signature);
+  if (metadata.empty()) return;
   json.add_object("metadata", [&] {
-    for (const auto& [name, values] : signature.metadata) json.add(name, values);
+    for (const auto& [name, values] : metadata) json.add(name, values);
   });
 }
 

@@ -88,7 +88,8 @@ void FlowSummary::write(Json& json, std::string_view interface) const {
   });
   if (losses) {
     json.add_array("lost", [&] {
-      for (unsigned left = losses; left; left &= left - 1) json.item(name_of(static_cast<Loss>(std::countr_zero(left))));
+      for (unsigned left = losses; left; left &= left - 1)
+        json.item(name_of(static_cast<Loss>(std::countr_zero(left))));
     });
   }
   if (ends.protocol == kTcp) json.add_object("tcp", [&] { write_tcp(json, *this); });

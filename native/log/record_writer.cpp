@@ -49,7 +49,8 @@ void RecordWriter::describe(Alert& alert, const Subject& subject) {
     });
   }
   write_payload(json, subject);
-  if (!subject.shown.empty()) json.add_array("buffers", [&] { write_buffers(json, subject.shown); });
+  if (!subject.shown.empty())
+    json.add_array("buffers", [&] { write_buffers(json, subject.shown); });
   if (settings_.packet && !frame_.empty()) {
     json.add("packet", to_base64(frame_));
     json.add_object("packet_info", [&] { json.add("linktype", kEthernetLink); });
@@ -89,7 +90,8 @@ void RecordWriter::write_transaction(const Flow& flow, const app::Transaction& t
 
 void RecordWriter::write_flow(const Flow& flow, Ending why) {
   if (!settings_.flows) return;
-  output_.flows.emplace_back(flow, flows_.now(), why).losses = settings_.flow_losses ? flow.losses : 0;
+  output_.flows.emplace_back(flow, flows_.now(), why).losses =
+      settings_.flow_losses ? flow.losses : 0;
 }
 
 }  // namespace mobius

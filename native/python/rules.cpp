@@ -24,10 +24,7 @@ Signature read_signature(handle from) {
   if (const nb::object target = from.attr("target"); !target.is_none()) {
     signature.targets_destination = text(target) == "dest_ip";
   }
-  for (const auto [name, listed] : nb::cast<nb::dict>(from.attr("metadata_by_name")())) {
-    auto& values = signature.metadata.emplace_back(text(name), std::vector<std::string>{}).second;
-    for (handle value : listed) values.push_back(text(value));
-  }
+  for (handle listed : from.attr("metadata")) signature.metadata += text(listed) + ',';
   return signature;
 }
 
@@ -50,7 +47,11 @@ class RuleReader : public TestReader {
     rule.is_traced = flag(from, "is_traced");
     rule.bypasses = flag(from, "bypasses");
     rule.has_trigger = nb::cast<nb::tuple>(from.attr("triggers")).size();
-    for (handle scope : from.attr("scopes")) rule.scopes.push_back(read_scope(scope));
+    for (handle scope : from.attr("scopes")) {
+      const auto [known, is_new] = scopes_.try_emplace(scope.ptr());
+      if (is_new) known->second = read_scope(scope);
+      rule.scopes.push_back(known->second);
+    }
     for (handle test : from.attr("field_tests")) rule.field_tests.push_back(read_field_test(test));
     for (handle bit : from.attr("flowbits")) rule.flowbits.push_back(read_flowbit(bit));
     for (handle step : from.attr("flowints")) rule.flowints.push_back(read_flowint(step));
@@ -158,6 +159,8 @@ class RuleReader : public TestReader {
     return {choice<FlowbitCommand>(from, "command"), choice<Track>(from, "track"),
             uint32_t(count(from, "seconds")), load<uint64_t>(hash.data())};
   }
+
+  std::unordered_map<PyObject*, Scope> scopes_;
 };
 
 // From a mobius.rules.events.EventSettings.
@@ -182,12 +185,14 @@ EventSettings read_events(handle from) {
 // With no `body_limits`, nothing is parsed.
 std::shared_ptr<RuleSet> compile_rules(const nb::list& rules, handle plan, handle dataset_of,
                                        handle events,
-                                       std::optional<std::pair<size_t, size_t>> body_limits) {
+                                       std::optional<std::pair<size_t, size_t>> body_limits,
+                                       const nb::bytes& cache) {
   RuleReader reader(dataset_of);
   std::vector<Rule> read;
   read.reserve(rules.size());
   for (handle rule : rules) read.push_back(reader.read(rule, plan(rule)));
-  const auto set = without_gil([&] { return std::make_shared<RuleSet>(std::move(read)); });
+  const auto set = without_gil(
+      [&, folder = raw(cache)] { return std::make_shared<RuleSet>(std::move(read), folder); });
   set->has_changing_datasets = reader.has_changing_datasets();
   set->events = read_events(events);
   if (body_limits) set->parsing = {.body_limits = {body_limits->first, body_limits->second}};
@@ -241,7 +246,8 @@ void mobius::bind_rules(nb::module_& module) {
              [](handle pattern, handle flags) { const Regex compiled(raw(pattern), text(flags)); });
   bind_datasets(module);
   nb::class_<RuleSet>(module, "RuleSet")
-      .def(nb::new_(&compile_rules), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def(nb::new_(&compile_rules), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg())
       .def_rw("is_timed", &RuleSet::is_timed)
       .def("joins_flows", &RuleSet::joins_flows);
 }

@@ -92,7 +92,8 @@ nb::dict stats(Worker& worker) {
   return result;
 }
 
-// For each rule: its gid and sid, how often it was tried, how often it alerted, its work and its time.
+// For each rule: its gid and sid, how often it was tried, how often it alerted, its work and its
+// time.
 nb::list profile(Worker& worker) {
   const auto [rules, costs] = locked(
       worker, [&] { return std::pair(worker.detector().rules(), worker.detector().profile()); });

@@ -13,14 +13,22 @@ HTTP = "alert http $HOME_NET any -> any any"
 REQUEST = b"GET /a%2Fshell.php?x=1 HTTP/1.1\r\nHost: example.com\r\n\r\n"
 TALK = Session().up(REQUEST).down(b"HTTP/1.1 204 OK\r\n\r\n").closed()
 OTHER = Session(("10.0.0.9", 999)).up(b"GET /other HTTP/1.1\r\n\r\n").closed()
-TESTS = 'flow:established,to_server; http.method; content:"GET"; http.uri; content:"/SHELL"; nocase;'
+TESTS = (
+    'flow:established,to_server; http.method; content:"GET"; http.uri; content:"/SHELL"; nocase;'
+)
 SHELL = rule(TESTS, HTTP)
 
 
 @pytest.fixture
 def traced(mobius, tmp_path):
     def trace(*lines, frames=TALK + OTHER, policy=None, words=()):
-        words = ["-r", save(tmp_path / "c", frames), "-S", save(tmp_path / "r", "\n".join(lines)), *words]
+        words = [
+            "-r",
+            save(tmp_path / "c", frames),
+            "-S",
+            save(tmp_path / "r", "\n".join(lines)),
+            *words,
+        ]
         if policy:
             words += ["-c", save(tmp_path / "p.yaml", f"version: 1\n{policy}\n")]
         found = json.loads(mobius("trace", *words, "--sid", 1, "--json").out)
@@ -34,7 +42,9 @@ def traced(mobius, tmp_path):
 
 
 def buffers(found):
-    return {each["name"]: (each["bytes"], each["match_end"]) for each in found["flows"][0]["buffers"]}
+    return {
+        each["name"]: (each["bytes"], each["match_end"]) for each in found["flows"][0]["buffers"]
+    }
 
 
 def test_fired(traced):
@@ -45,7 +55,11 @@ def test_fired(traced):
 
 @pytest.mark.parametrize(
     ("line", "why"),
-    [(rule("asn1:double_overflow;"), "asn1"), (rule("content:x;"), "r:1: content"), ("#" + SHELL, "commented")],
+    [
+        (rule("asn1:double_overflow;"), "asn1"),
+        (rule("content:x;"), "r:1: content"),
+        ("#" + SHELL, "commented"),
+    ],
 )
 def test_not_loaded(traced, line, why):
     found = traced(line)
@@ -55,7 +69,11 @@ def test_not_loaded(traced, line, why):
 @pytest.mark.parametrize("home", ["10.0.0.9", "192.0.2.0/24"])
 def test_header(traced, home):
     found = traced(SHELL, words=["--var", f"HOME_NET={home}"])
-    assert (found["cause"], found["variables"], found["flows"][0]["packet"]) == ("header", {"HOME_NET": home}, 4)
+    assert (found["cause"], found["variables"], found["flows"][0]["packet"]) == (
+        "header",
+        {"HOME_NET": home},
+        4,
+    )
 
 
 def test_acl(traced):
@@ -74,7 +92,10 @@ def test_handshake(traced):
 
 
 def test_suppressed(traced, tmp_path):
-    words = ["--thresholds", save(tmp_path / "t", "suppress gen_id 1, sig_id 1, track by_src, ip 10.0.0.1")]
+    words = [
+        "--thresholds",
+        save(tmp_path / "t", "suppress gen_id 1, sig_id 1, track by_src, ip 10.0.0.1"),
+    ]
     assert traced(SHELL, words=words)["cause"] == "suppressed"
     assert traced(rule(TESTS + " noalert;", HTTP))["cause"] == "suppressed"
     assert traced(SHELL.replace("SHELL", "other than this"), words=words)["cause"] == "test"
@@ -95,13 +116,20 @@ def test_flowbit(traced):
     setter = rule('content:"never"; flowbits:set,login;', sid=7)
     found = traced(rule(TESTS + " flowbits:isset,login;", HTTP), setter)
     assert (found["cause"], found["set_by"]) == ("flowbit", {"login": [7]})
-    assert traced(rule(TESTS + ' content:"zz"; flowbits:isset,login;', HTTP), setter)["cause"] == "test"
+    assert (
+        traced(rule(TESTS + ' content:"zz"; flowbits:isset,login;', HTTP), setter)["cause"]
+        == "test"
+    )
 
 
 def test_shed(traced):
     port, dialogue = OVER_TCP["tls"][0]
     record = b"\x17\x03\x03\x00\x40"
-    late = [(UP, record + bytes(64)), (DOWN, record + bytes(64)), (DOWN, record + b"needle".ljust(64))]
+    late = [
+        (UP, record + bytes(64)),
+        (DOWN, record + bytes(64)),
+        (DOWN, record + b"needle".ljust(64)),
+    ]
     found = traced(rule('content:"needle";'), frames=over_tcp([*dialogue, *late], port) + OTHER)
     assert found["cause"] == "shed"
 
@@ -109,7 +137,10 @@ def test_shed(traced):
 @pytest.mark.parametrize("body", [[bytes(9), Lost(9), bytes(9)], [bytes(110_000) + b"needle"]])
 def test_lost(traced, body):
     dialogue = [(UP, REQUEST), *((DOWN, each) for each in (b"HTTP/1.1 200 OK\r\n\r\n", *body))]
-    assert traced(rule('file.data; content:"needle";'), frames=over_tcp(dialogue, 80))["cause"] == "lost"
+    assert (
+        traced(rule('file.data; content:"needle";'), frames=over_tcp(dialogue, 80))["cause"]
+        == "lost"
+    )
 
 
 def test_protocol(traced):
@@ -132,7 +163,9 @@ def test_the_test_of_a_raw_rule(traced):
 def test_check_names_the_rules_that_cost_the_most(mobius, tmp_path):
     costly = rule('content:"aaaa"; pcre:"/(a+)+b/";', sid=2)
     frames = Session().up(b"a" * 900, b"a" * 900).closed()
-    rules = save(tmp_path / "r", "\n".join([rule('content:"aaaa";'), costly, rule('content:"none";', sid=3)]))
+    rules = save(
+        tmp_path / "r", "\n".join([rule('content:"aaaa";'), costly, rule('content:"none";', sid=3)])
+    )
     words = ["check", "-S", rules, "-r", save(tmp_path / "c", frames)]
     listed = json.loads(mobius(*words, "--json").out)["costly_rules"]
     assert {row["sid"] for row in listed} == {1, 2}

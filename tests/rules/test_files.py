@@ -117,7 +117,10 @@ def test_a_bad_rule_is_named_and_the_others_load(text, cause):
             "app-layer-event that Mobius does not raise",
         ),
         (rule('tcp.hdr; to_md5; content:"b";'), "transform of tcp.hdr"),
-        (rule("requires: version >= 8; newer:1;"), "it requires another version or feature of Suricata"),
+        (
+            rule("requires: version >= 8; newer:1;"),
+            "it requires another version or feature of Suricata",
+        ),
         (rule("asn1:double_overflow;"), "unsupported keyword asn1"),
         ('alert (msg:"decoder"; sid:1; gid:116;)', "Snort preprocessor rule"),
     ],
@@ -136,7 +139,9 @@ def test_a_msg_may_have_quotes(msg):
 
 
 def test_a_rule_whose_requirements_are_met_loads():
-    assert load(rule("requires: feature ja4, version >= 7.0.3 < 8 | >= 8.0.1, keyword bsize;")).rules
+    assert load(
+        rule("requires: feature ja4, version >= 7.0.3 < 8 | >= 8.0.1, keyword bsize;")
+    ).rules
 
 
 def test_snort_2_rules_load():

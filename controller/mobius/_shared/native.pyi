@@ -73,6 +73,7 @@ class RuleSet:
         dataset_of: Callable[[Any], Dataset],
         events: object,
         body_limits: tuple[int, int] | None,
+        cache: bytes,
         /,
     ) -> None: ...
     def joins_flows(self, inline: bool, /) -> bool: ...

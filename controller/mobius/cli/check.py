@@ -175,7 +175,19 @@ def _rule_lines(report: coverage.Report, each_rule: bool) -> Iterator[str]:
         yield from columns([_pattern_row(pattern) for pattern in patterns])
     if costly := report["costly_rules"][:_SHOWN]:
         yield "Rules that cost the most time"
-        yield from columns([(f"{r['seconds'] * 1000:9.3f} ms", r["hits"], "hits", r["confirmed"], "confirmed", f"sid {r['sid']}") for r in costly])
+        yield from columns(
+            [
+                (
+                    f"{r['seconds'] * 1000:9.3f} ms",
+                    r["hits"],
+                    "hits",
+                    r["confirmed"],
+                    "confirmed",
+                    f"sid {r['sid']}",
+                )
+                for r in costly
+            ]
+        )
 
 
 def _pattern_row(pattern: coverage.Report) -> list[object]:

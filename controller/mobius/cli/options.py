@@ -118,7 +118,9 @@ class Sources:
             definition, rules=rules, settings=definition.settings.model_copy(update=changed)
         )
 
-    def deployment(self, profile: Profile, written: Definition | None = None, *, may_lack_rules: bool = False) -> Deployment:
+    def deployment(
+        self, profile: Profile, written: Definition | None = None, *, may_lack_rules: bool = False
+    ) -> Deployment:
         """For a run: bad rules are warned of, unless there is no other."""
         deployment = prepare(self.definition(written), profile)
         rules, files = deployment.rules, deployment.definition.rules.files

@@ -75,7 +75,10 @@ def _rereadable(name: str, copy: Path) -> str:
     """A pipe is copied, as the capture is read several times."""
     if name != "-" and not Path(name).is_fifo():
         return name
-    with sys.stdin.buffer if name == "-" else Path(name).open("rb") as pipe, copy.open("wb") as file:
+    with (
+        sys.stdin.buffer if name == "-" else Path(name).open("rb") as pipe,
+        copy.open("wb") as file,
+    ):
         shutil.copyfileobj(pipe, file)
     return str(copy)
 
@@ -92,4 +95,7 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         for buffer in flow["buffers"]:
             start = f", from {buffer['offset']:,}" if buffer["offset"] else ""
             end = f", matched up to {buffer['match_end']:,}" if buffer["match_end"] else ""
-            yield "", f'{buffer["name"]} ({buffer["size"]:,} bytes{start}{end}): "{buffer["bytes"]}"'
+            yield (
+                "",
+                f'{buffer["name"]} ({buffer["size"]:,} bytes{start}{end}): "{buffer["bytes"]}"',
+            )

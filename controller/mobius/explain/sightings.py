@@ -27,7 +27,9 @@ _BYTES_BEFORE, _BYTES_SHOWN = 96, 256
 @dataclass
 class Sightings:
     # By gid and sid, each flow's first alert.
-    alerts: defaultdict[tuple[int, int], dict[Flow, Event]] = field(default_factory=lambda: defaultdict(dict))
+    alerts: defaultdict[tuple[int, int], dict[Flow, Event]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
     counts: defaultdict[tuple[int, int], int] = field(default_factory=lambda: defaultdict(int))
     flows: dict[Flow, Event] = field(default_factory=dict)  # each one's first record
     reports: dict[int, Report] = field(default_factory=dict)  # the switch's, by packet
@@ -70,7 +72,13 @@ def _note(event: Event, seen: Sightings) -> None:
 
 def _end(event: Event, side: str) -> str:
     address, port = event[f"{side}_ip"], event.get(f"{side}_port")
-    return str(address) if port is None else f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    return (
+        str(address)
+        if port is None
+        else f"[{address}]:{port}"
+        if ":" in address
+        else f"{address}:{port}"
+    )
 
 
 def flow_of(event: Event) -> Flow:
@@ -91,4 +99,10 @@ def _excerpt(name: str, value: str, match_end: int) -> dict[str, Any]:
     data = base64.b64decode(value)
     start = max(0, min(match_end - _BYTES_BEFORE, len(data) - _BYTES_SHOWN))
     shown = as_content(data[start : start + _BYTES_SHOWN])
-    return {"name": name, "size": len(data), "match_end": match_end, "offset": start, "bytes": shown}
+    return {
+        "name": name,
+        "size": len(data),
+        "match_end": match_end,
+        "offset": start,
+        "bytes": shown,
+    }

@@ -42,7 +42,9 @@ class Finding:
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-def explain_rule(scanner: Scanner, deployment: Deployment, sid: int, gid: int | None) -> dict[str, Any]:
+def explain_rule(
+    scanner: Scanner, deployment: Deployment, sid: int, gid: int | None
+) -> dict[str, Any]:
     rules = deployment.rules
     rule = next((r for r in rules.rules if r.sid == sid and gid in (None, r.gid)), None)
     if rule:
@@ -51,7 +53,14 @@ def explain_rule(scanner: Scanner, deployment: Deployment, sid: int, gid: int | 
     else:
         found, about = Finding("not_loaded", _why_not_loaded(rules, sid, gid)), {}
     flows = [described(event) for event in found.events[:_FLOWS_SHOWN]]
-    return {"sid": sid, **about, "cause": found.cause, "why": found.why, **found.facts, "flows": flows}
+    return {
+        "sid": sid,
+        **about,
+        "cause": found.cause,
+        "why": found.why,
+        **found.facts,
+        "flows": flows,
+    }
 
 
 def _why_not_loaded(rules: RuleSet, sid: int, gid: int | None) -> str:
@@ -77,7 +86,9 @@ class _Inquiry:
         if fired := real.alerts[self._key]:
             count = real.counts[self._key]
             shown = [self._with_buffers(event, matching.get(flow)) for flow, event in fired.items()]
-            return Finding("fired", f"it raised {counted(count, 'alert')}", shown, {"alerts": count})
+            return Finding(
+                "fired", f"it raised {counted(count, 'alert')}", shown, {"alerts": count}
+            )
         if not matching and (self._found(probes.ANYWHERE) or not self._found(probes.HEADER)):
             return self._header()
         closest, reached = self._closest()
@@ -114,7 +125,9 @@ class _Inquiry:
         settings = Settings(shed=Shedding(tls=False, ssh=False, quic=False))
         definition = Definition(rules=RuleSources(midstream=True), settings=settings)
         traffic = replace(self._deployment.rules.traffic, body_limits=(MAX_BODY_LIMIT,) * 2)
-        rules = RuleSet(tuple(self._ladder.probes), traffic=traffic, events=EventSettings(("alert",)))
+        rules = RuleSet(
+            tuple(self._ladder.probes), traffic=traffic, events=EventSettings(("alert",))
+        )
         return prepare(definition, self._deployment.program.profile, rules)
 
     def _among_the_real_rules(self) -> Deployment:
@@ -129,7 +142,9 @@ class _Inquiry:
             if each is not rule
         )
         unsuppressed = probes.probe(probes.UNSUPPRESSED, rule, keeps_suppressions=True)
-        return self._with_rules((*others, heard, probes.probe(probes.STATELESS, rule), unsuppressed))
+        return self._with_rules(
+            (*others, heard, probes.probe(probes.STATELESS, rule), unsuppressed)
+        )
 
     def _header(self) -> Finding:
         elsewhere = list(self._found(probes.ANYWHERE).values())
@@ -154,13 +169,27 @@ class _Inquiry:
         found = [self._in_the_switch(report)] if report else []
         state = record.get("tcp", {"state": "established"}).get("state", "none")
         is_read = flow in seen.alerts[probes.GID, probes.STATELESS]
-        if state in ("none", "syn_sent", "syn_recv") and self._needs_handshake(flow) and not is_read:
-            found.append(("handshake", "the connection's handshake is not in the capture; --midstream picks it up"))
+        if (
+            state in ("none", "syn_sent", "syn_recv")
+            and self._needs_handshake(flow)
+            and not is_read
+        ):
+            found.append(
+                (
+                    "handshake",
+                    "the connection's handshake is not in the capture; --midstream picks it up",
+                )
+            )
         if flow in self._found(probes.STATELESS):
             found.append(self._after_the_match(flow, seen))
         if report and report.shed and self._rule.tests:
             reason = names("SHED_")[report.shed].replace("_", " ")
-            found.append(("shed", f"the switch kept these bytes from the rules ({reason}); see `shed` in the policy"))
+            found.append(
+                (
+                    "shed",
+                    f"the switch kept these bytes from the rules ({reason}); see `shed` in the policy",
+                )
+            )
         if losses := record.get("lost"):
             lines = describe_losses({reason: seen.lost[reason] for reason in losses})
             found.append(("lost", f"part of the flow was {'; '.join(lines)}"))
@@ -176,7 +205,11 @@ class _Inquiry:
         label = f"ACL rule {program.acl[report.rule - 1].label}" if report.rule else "the ACL"
         if report.dropped == constants.DROPPED_ACL:
             return "acl", f"{label} denies the packet"
-        if report.dropped in (constants.DROPPED_POLICY, constants.DROPPED_FLOW, constants.DROPPED_UNCERTAIN):
+        if report.dropped in (
+            constants.DROPPED_POLICY,
+            constants.DROPPED_FLOW,
+            constants.DROPPED_UNCERTAIN,
+        ):
             return "policy", f"the switch drops the packet ({names('DROPPED_')[report.dropped]})"
         if report.shed == constants.SHED_SHUNT:
             return "policy", "the flow is shunted past the rules"
@@ -199,7 +232,10 @@ class _Inquiry:
             for limit in (*rule.thresholds, *rule.rate_filters):
                 kind = getattr(limit, "kind", "rate_filter")
                 terms = f"{limit.count} in {limit.seconds} s, {limit.track}"
-                return "threshold", f"it matches {counted(seen.counts[self._key], 'time')}, which its limit ({kind}: {terms}) keeps quiet"
+                return (
+                    "threshold",
+                    f"it matches {counted(seen.counts[self._key], 'time')}, which its limit ({kind}: {terms}) keeps quiet",
+                )
         for other in self._deployment.rules.rules:
             ends_inspection = other.action is Action.PASS or other.bypasses
             if ends_inspection and other is not rule and flow in seen.alerts[other.gid, other.sid]:
@@ -230,13 +266,20 @@ class _Inquiry:
     def _miss(self, closest: dict[Flow, Event], reached: int, seen: Sightings) -> Finding:
         events, steps = list(closest.values()), self._ladder.steps
         if reached == probes.HEADER:
-            shown = [e | {"app_proto": seen.flows.get(f, {}).get("app_proto")} for f, e in closest.items()]
+            shown = [
+                e | {"app_proto": seen.flows.get(f, {}).get("app_proto")}
+                for f, e in closest.items()
+            ]
             wanted = " or ".join(sorted(self._rule.app_protocols or ()))
             return Finding("protocol", f"no flow that fits the header is {wanted}", shown)
         if reached == probes.STATELESS or not steps:
-            lines = list(describe_losses(seen.lost)) or ["an earlier verdict on the flow ended its inspection"]
+            lines = list(describe_losses(seen.lost)) or [
+                "an earlier verdict on the flow ended its inspection"
+            ]
             return Finding("lost", "; ".join(lines), events)
-        passed, is_view = divmod(reached - probes.FIRST_STEP, 2) if reached > probes.PROTOCOL else (-1, 0)
+        passed, is_view = (
+            divmod(reached - probes.FIRST_STEP, 2) if reached > probes.PROTOCOL else (-1, 0)
+        )
         failed = min(passed + (not is_view), len(steps) - 1)
         events = [event | {"buffers": event.get("buffers", [])[-1:] * is_view} for event in events]
         why = f"{counted(failed, 'test')} of {len(steps)} passed, and then this failed: {steps[failed]}"

@@ -1,11 +1,13 @@
 """Rules, as the workers take them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from mobius._shared import native
+from mobius._shared.cache import cache_folder, prune
 from mobius.errors import MobiusError
 from mobius.host.datasets import DatasetStore
 from mobius.host.settings import worker_settings
@@ -47,12 +49,20 @@ class Detection:
         events, limits = self.events, self.rules.traffic.body_limits
         if not self.parses:
             events = replace(events, types=tuple({"alert"}.intersection(events.types)))
+        folder = cache_folder("prefilters")
         try:
             compiled = native.RuleSet(
-                ordered, plan, cache(datasets.open), events, limits if self.parses else None
+                ordered,
+                plan,
+                cache(datasets.open),
+                events,
+                limits if self.parses else None,
+                os.fsencode(folder or ""),
             )
         except RuntimeError as error:
             raise MobiusError(str(error)) from None
+        if folder:
+            prune(folder)
         compiled.is_timed = self.profile
         return compiled
 

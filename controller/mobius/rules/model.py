@@ -286,13 +286,6 @@ class Rule:
     def tests(self) -> list[BufferTest]:
         return self.buffers.get(PAYLOAD, [])
 
-    def metadata_by_name(self) -> dict[str, list[str]]:
-        values: dict[str, list[str]] = {}
-        for item in ",".join(self.metadata).split(","):
-            if len(pair := item.strip().split(None, 1)) == 2:
-                values.setdefault(pair[0], []).append(pair[1])
-        return values
-
     @property
     def state(self) -> tuple[Flowbit, ...]:
         """What it notes for other rules or reads of theirs, all said as flowbits."""

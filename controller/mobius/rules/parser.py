@@ -3,8 +3,7 @@
 import difflib
 import re
 
-from mobius._shared import ranges
-from mobius._shared import native
+from mobius._shared import native, ranges
 from mobius.errors import Location, MobiusError
 from mobius.rules import (
     header_keywords,

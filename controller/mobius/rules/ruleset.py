@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mobius.errors import Location, MobiusError
 from mobius.rules import flowbits
+from mobius.rules.cache import remembered
 from mobius.rules.classes import classify, read_classes
 from mobius.rules.draft import Lists
 from mobius.rules.events import EventSettings, chosen_events
@@ -23,6 +24,8 @@ from mobius.rules.traffic import TrafficSettings
 from mobius.rules.variables import DEFAULTS, Variables
 
 MAX_RULES = 500_000
+_FEWEST_CACHED = 2000
+_NAMES_A_LIST = re.compile(r";\s*+(?i:dataset|datarep|iprep|filemd5|filesha)|\(\s*+(?i:iprep|file)")
 _SID = re.compile(r"\bsid\s*:\s*([0-9]{1,10})\s*[;)]")
 _DEFINITION = re.compile(r"(?:var|ipvar|portvar)\s+(\w+)\s+([^#]+)")
 
@@ -118,8 +121,9 @@ def load_rules(
     limits = ThresholdConfig(rules if thresholds else (), known)
     if thresholds:
         limits.apply(thresholds)
-    for rule in rules:
-        choose_triggers(rule)
+        for rule in rules:
+            if rule.thresholds or rule.rate_filters or rule.suppressions:
+                choose_triggers(rule)
 
     headers = (text.partition("(")[0] for _, text in lines if not _DEFINITION.match(text))
     unused = known.unused(given, headers) if given else ()
@@ -154,19 +158,33 @@ def _variables(
 
 
 def _parse(
-    lines: Iterable[tuple[Location, str]], variables: Variables, lists: Lists
+    lines: list[tuple[Location, str]], variables: Variables, lists: Lists
 ) -> tuple[list[AnyRule], list[MobiusError]]:
-    parsed = []
-    errors: list[MobiusError] = []
-    for location, text in lines:
-        if not _DEFINITION.match(text):
-            try:
-                parsed.append(parse_rule(text, location, variables, lists))
-            except MobiusError as error:
-                errors.append(
-                    BadRuleError(error.message, location, text)
-                )  # without its stack frames
-    return parsed, errors
+    def read(location: Location, text: str) -> AnyRule | str:
+        try:
+            rule = parse_rule(text, location, variables, lists)
+        except MobiusError as error:
+            return error.message
+        if isinstance(rule, Rule):
+            choose_triggers(rule)
+        return rule
+
+    def read_the_self_contained() -> list[AnyRule | str | None]:
+        return [None if _NAMES_A_LIST.search(text) else read(place, text) for place, text in lines]
+
+    lines = [line for line in lines if not _DEFINITION.match(line[1])]
+    if len(lines) < _FEWEST_CACHED:
+        known = read_the_self_contained()
+    else:
+        places = (f"{place} {text}" for place, text in lines)
+        known = remembered(chain([repr(variables.values)], places), read_the_self_contained)
+    results = [each or read(*line) for each, line in zip(known, lines, strict=True)]
+    errors: list[MobiusError] = [
+        BadRuleError(each, *line)
+        for each, line in zip(results, lines, strict=True)
+        if isinstance(each, str)
+    ]
+    return [each for each in results if not isinstance(each, str)], errors
 
 
 def _without_duplicates(rules: Iterable[AnyRule]) -> tuple[list[AnyRule], list[Skipped]]:

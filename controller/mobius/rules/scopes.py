@@ -41,6 +41,17 @@ def _reputed(scope: Scope, draft: Draft) -> list[Scope]:
 
 
 def scopes_of(draft: Draft, header: list[str], variables: Variables) -> tuple[Scope, ...]:
+    """Most rules have the same as many others, and share them."""
+    if draft.reputations:
+        return _scopes(draft, header, variables)
+    of_packet = draft.protocols, draft.ip_version, draft.payload_lengths, draft.tcp_flags
+    key = (*header[2:], *of_packet, draft.to_server, draft.established)
+    if key not in variables.scopes:
+        variables.scopes[key] = _scopes(draft, header, variables)
+    return variables.scopes[key]
+
+
+def _scopes(draft: Draft, header: list[str], variables: Variables) -> tuple[Scope, ...]:
     def addresses(text: str) -> Addresses:
         found = variables.addresses(text)
         if draft.ip_version is None:

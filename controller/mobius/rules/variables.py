@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mobius._shared import ranges
 from mobius.errors import MobiusError, printable
 from mobius.rules.syntax import U16, integer, shown
-from mobius.rules.trigger import ANY_PORT, Addresses, Ranges
+from mobius.rules.trigger import ANY_PORT, Addresses, Ranges, Scope
 
 MAX_NESTING = 64
 
@@ -186,10 +186,11 @@ class Variables:
         self._texts: set[str] = set()
         if "EXTERNAL_NET" not in given and _nothing_is_outside(values):
             values = values | {"EXTERNAL_NET": "any"}
-        self._values = values
+        self.values = values
         self._addresses = _Expressions(values, _ALL_ADDRESSES, _address_range)
         self._ports = _Expressions(values, ANY_PORT, _port_range)
         self._families: dict[str, Addresses] = {}
+        self.scopes: dict[object, tuple[Scope, ...]] = {}  # that have been made from these
 
     def addresses(self, text: str) -> Addresses:
         if text not in self._families:
@@ -214,7 +215,7 @@ class Variables:
         waiting = list(texts)
         while waiting:
             found = [name for name in _REFERENCE.findall(waiting.pop()) if name not in used]
-            used |= {name: self._values.get(name, "") for name in found}
+            used |= {name: self.values.get(name, "") for name in found}
             waiting += map(used.__getitem__, found)
         return used
 

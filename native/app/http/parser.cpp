@@ -43,8 +43,7 @@ size_t HttpParser::read_line(Direction direction, std::string_view text, int64_t
   if (side.state == State::kStart && direction == kToServer) {
     const bool is_text = is_space(text[0]) || lower(text[0]) != text[0];
     if (awaits_tunnel_ && side.line.empty() && !is_text) return side.state = State::kEarly, 0;
-  } else if (side.state == State::kStart && !side.exchange &&
-             is_answer_without_head(text)) {
+  } else if (side.state == State::kStart && !side.exchange && is_answer_without_head(text)) {
     begin_response();
     side.exchange->advance(direction, kHeadRead);
     side.state = State::kUntilClose;
