@@ -22,7 +22,7 @@ from mobius.rules.variables import DEFAULTS
 
 EVERYWHERE = {"HOME_NET": "any", "EXTERNAL_NET": "any"}
 UNSHED = Path(__file__).parents[1] / "examples/search-ciphertext.yaml"
-_TIMED_SCAN = "bench/_timed_scan.py"
+_TIMED_SCAN = Path(__file__).with_name("_timed_scan.py")
 
 
 class FailedError(SystemExit):
@@ -51,8 +51,8 @@ class Run(NamedTuple):
     records: Counter[Record]
     stats: dict[str, Any]
     digest: int  # of every event but the statistics, in order
-    scan_cpu: float = 0  # these two without start-up, and only for Mobius
-    scan_wall: float = 0
+    scan_cpu: float = 0  # these two without start-up
+    scan_wall: float = 0  # only for Mobius
 
 
 def mobius(
@@ -61,13 +61,10 @@ def mobius(
     variables: Mapping[str, str],
     *options: str,
     workers: int = 1,
-    checkout: Path | None = None,
 ) -> Run:
-    """`checkout` is another one than this, in which `make build` has been run."""
     settings = [f"--var={name}={value}" for name, value in variables.items()]
-    python = checkout / ".venv/bin/python" if checkout else sys.executable
-    script = (checkout or Path(__file__).parents[1]) / _TIMED_SCAN
-    command = [str(python), "-P", str(script), "scan", f"--workers={workers}", *settings, *options]
+    scan = ["scan", f"--workers={workers}", *settings, *options]
+    command = [sys.executable, "-P", str(_TIMED_SCAN), *scan]
     return _run(lambda _: command, capture, rules)
 
 
@@ -94,7 +91,7 @@ def _events_in(folder: Path) -> list[dict[str, Any]]:
 
 
 def suricata_config(
-    variables: Mapping[str, str], *, parsers: bool, midstream: bool
+    variables: Mapping[str, str], *, parsers: bool, midstream: bool, bypass: bool = False
 ) -> dict[str, Any]:
     listed = subprocess.check_output(["suricata", "--list-app-layer-protos"], text=True)
     protocols = [line for line in listed.splitlines() if line.replace("-", "").isalnum()]
@@ -102,6 +99,7 @@ def suricata_config(
     enabled: dict[str, dict[str, Any]] = {name: {"enabled": parsers} for name in protocols}
     limits = {"request-body-limit": "100kb", "response-body-limit": "100kb"}
     enabled["http"]["libhtp"] = {"default-config": {"personality": "IDS", **limits}}
+    enabled["tls"]["encryption-handling"] = "bypass" if bypass else "default"
     records = [
         {"http": {"extended": True}},
         "dns",
@@ -122,8 +120,10 @@ def suricata_config(
         "stream": {
             "midstream": midstream,
             "memcap": "1gb",
-            "reassembly": {"depth": 0, "memcap": "2gb"},
+            "bypass": bypass,
+            "reassembly": {"depth": "1mb" if parsers else 0, "memcap": "2gb"},
         },
+        "flow": {"memcap": "1gb"},
         "stats": {"enabled": "no"},
         "outputs": [{"eve-log": log}],
     }
@@ -136,9 +136,13 @@ def suricata(
     *,
     parsers: bool = False,
     midstream: bool = False,
+    bypass: bool = False,
 ) -> Run:
-    """One thread, Hyperscan, no checksums, no limit on a stream's depth; `parsers` log records."""
-    config = suricata_config(variables, parsers=parsers, midstream=midstream)
+    """One thread, Hyperscan and no checksums.
+
+    With `parsers` it has its stock limits and logs records. Without, a stream's depth has no limit.
+    """
+    config = suricata_config(variables, parsers=parsers, midstream=midstream, bypass=bypass)
 
     def command(folder: Path) -> list[str]:
         path = folder / "suricata.yaml"
@@ -148,22 +152,32 @@ def suricata(
     return _run(command, capture, rules)
 
 
+def _cpu_so_far(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -> Run:
-    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile("w+") as said:
+    with tempfile.TemporaryDirectory() as name:
         words = [*command(Path(name)), "-r", str(capture), "-S", str(rules), "-l", name]
         start = time.monotonic()
-        process = subprocess.Popen(words, stdout=said, stderr=said)
+        process = subprocess.Popen(
+            words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        said, start_up = "", 0.0
+        for line in process.stdout or ():
+            said += line
+            if "engine started" in line.lower():
+                start_up = _cpu_so_far(process.pid)
         _, process.returncode, used = os.wait4(process.pid, 0)
-        wall = time.monotonic() - start
+        wall, cpu = time.monotonic() - start, used.ru_utime + used.ru_stime
         if process.returncode:
-            said.seek(0)
-            raise FailedError(f"{words[0]} failed: {said.read()}")
+            raise FailedError(f"{words[0]} failed: {said}")
         events = _events_in(Path(name))
         times = Path(name, "times")
-        timed = [*map(float, times.read_text().split())] if times.exists() else []
+        timed = [*map(float, times.read_text().split())] if times.exists() else [cpu - start_up]
     stats: dict[str, Any] = events[-1].get("stats", {}) if events else {}
     digest = hash(json.dumps([event for event in events if "stats" not in event]))
-    cpu = used.ru_utime + used.ru_stime
     return Run(
         cpu,
         wall,

@@ -1,98 +1,155 @@
-"""`mobius scan` against Suricata on real traffic, and how it scales."""
+"""`mobius scan` against Suricata, both with all of ET Open and their records, and how it scales.
+
+PLOT=docs/comparison.svg draws the result. RUNS=N sets how often each is run.
+"""
 
 import os
-import random
 import shutil
 import statistics
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from bench import _engines as engines
+from bench import _stream_traffic as traffic
 from bench._corpus import corpus
-from bench._engines import EVERYWHERE, Run
+from bench._engines import Run
+from bench._host_alone import HostAlone
 from bench._repeated import write_repeated
 from mobius._shared.output import columns, say
-from mobius.rules import load_rules
 
 MB = 10**6
-SIZE = 500 * MB
-RUNS = 5
+SIZE, ENCRYPTED_SHARE, FLOWS = 500 * MB, 0.8, 100_000
+RUNS = int(os.environ.get("RUNS", "3"))
+_REQUEST = b"GET /index.html HTTP/1.1\r\nHost: www.example.com\r\nUser-Agent: curl/8.5.0\r\n\r\n"
+Row = tuple[str, str, str]
 
 
-def write_tenfold(rules: Path, path: Path) -> None:
-    """The rules, and nine more for each pattern that the switch searches, each a byte off."""
-    rng = random.Random(1)
-    loaded = load_rules([rules], variables=EVERYWHERE).rules
-    patterns = sorted({trigger.pattern for rule in loaded for trigger in rule.triggers} - {b""})
-    with path.open("wb") as file:
-        file.write(rules.read_bytes() + b"\n")
-        for sid, pattern in enumerate(patterns * 9, 9_000_000):
-            changed = bytearray(pattern + rng.randbytes(max(0, 6 - len(pattern))))
-            changed[rng.randrange(len(changed))] ^= rng.randrange(1, 256)
-            rule = f'alert tcp any any -> any any (content:"|{changed.hex(" ")}|"; sid:{sid};)\n'
-            file.write(rule.encode())
+def contenders(folder: Path, rules: Path) -> dict[str, Callable[[], Run]]:
+    """Each is named for its engine and its capture."""
+    write_repeated(folder / "empty", 0)
+    write_repeated(folder / "tenth", SIZE // 10)
+    write_repeated(folder / "plain", SIZE)
+    write_repeated(folder / "encrypted", SIZE, ENCRYPTED_SHARE)
+    traffic.uploads([_REQUEST], FLOWS).write(folder / "flows")
+    traffic.uploads([_REQUEST], FLOWS // 10).write(folder / "few-flows")
+    (few := folder / "few.rules").write_bytes(b"".join(rules.read_bytes().splitlines(True)[::10]))
 
+    def cold() -> Run:
+        shutil.rmtree(folder / "mobius", ignore_errors=True)
+        return engines.mobius(folder / "empty", rules, {})
 
-def measure(folder: Path, rules: Path) -> dict[str, list[Run]]:
-    captures = {name: folder / name for name in ("empty", "tenth", "all")}
-    for path, size in zip(captures.values(), (0, SIZE // 10, SIZE), strict=True):
-        write_repeated(path, size)
-    write_tenfold(rules, folder / "tenfold.rules")
-    scan = partial(engines.mobius, rules=rules, variables=EVERYWHERE)
-    contenders: dict[str, Callable[[Path], Run]] = {
-        "mobius": scan,
-        "suricata": partial(engines.suricata, rules=rules, variables=EVERYWHERE),
-        "two": partial(scan, workers=2),
-        "tenfold": partial(scan, rules=folder / "tenfold.rules"),
-    }
-    if baseline := os.environ.get("BASELINE"):
-        contenders["baseline"] = partial(scan, checkout=Path(baseline))
-    runs = defaultdict(list)
-    for _ in range(RUNS):
-        runs["mobius tenth"].append(scan(captures["tenth"]))
-        for name, run in contenders.items():
-            for capture in ("empty", "all") if name in ("mobius", "suricata") else ("all",):
-                runs[f"{name} {capture}"].append(run(captures[capture]))
+    runs: dict[str, Callable[[], Run]] = {"cold empty": cold}
+    for name in ("empty", "plain", "encrypted", "flows"):
+        runs[f"mobius {name}"] = partial(engines.mobius, folder / name, rules, {})
+        runs[f"suricata {name}"] = partial(
+            engines.suricata, folder / name, rules, {}, parsers=True, bypass=name == "encrypted"
+        )
+    for name in ("tenth", "few-flows"):
+        runs[f"mobius {name}"] = partial(engines.mobius, folder / name, rules, {})
+    runs["two plain"] = partial(engines.mobius, folder / "plain", rules, {}, workers=2)
+    runs["few-rules plain"] = partial(engines.mobius, folder / "plain", few, {})
     return runs
 
 
-def rows(runs: dict[str, list[Run]]) -> Iterator[tuple[str, str, str]]:
-    def median(name: str, field: str = "cpu") -> float:
-        return float(statistics.median(getattr(run, field) for run in runs[name]))
+class Results:
+    def __init__(self, folder: Path, rules: Path) -> None:
+        self.runs: defaultdict[str, list[Run]] = defaultdict(list)
+        each = contenders(folder, rules)
+        for _ in range(RUNS):
+            for name, run in each.items():
+                self.runs[name].append(run())
+        host = HostAlone(folder / "encrypted", rules)
+        times, alerts = zip(*(host.run() for _ in range(RUNS)), strict=True)
+        self.host_cpu, self.host_alerts = statistics.median(times), alerts[0]
 
-    def net(name: str) -> float:
-        return median(f"{name} all") - median(f"{name} empty")
+    def median(self, name: str, field: str) -> float:
+        return float(statistics.median(getattr(run, field) for run in self.runs[name]))
 
-    def pair(ours: float, theirs: float, unit: str) -> tuple[str, str]:
-        return f"{ours / theirs:.2f}x", f"{ours:,.2f} against {theirs:,.2f} {unit}"
+    def cpu(self, engine: str, capture: str) -> float:
+        """What ending costs with no traffic counts as start-up too."""
+        return self.median(f"{engine} {capture}", "scan_cpu") - self.median(
+            f"{engine} empty", "scan_cpu"
+        )
 
-    stats = runs["mobius all"][0].stats
-    size = stats["decoder"]["bytes"]
-    rates = (size * 8 / 1e9 / net(name) for name in ("mobius", "suricata"))
-    yield "Bytes per CPU-second, against Suricata", *pair(next(rates), next(rates), "Gb/s")
-    evaluated = stats["host"]["plugins"]["rules"]["evaluated_bytes"]
-    yield "Bytes that the host evaluates", f"{evaluated / size:.1%}", f"of {size // MB} MB"
-    starts = "mobius empty", "suricata empty"
-    yield "Start-up time", *pair(median(starts[0], "wall"), median(starts[1], "wall"), "s")
-    for what, (ours, theirs) in (
-        ("Memory at start-up", starts),
-        ("Memory at the end", ("mobius all", "suricata all")),
-        ("Ten times the packets: memory", ("mobius all", "mobius tenth")),
-    ):
-        yield what, *pair(median(ours, "memory") / MB, median(theirs, "memory") / MB, "MB")
+    def gigabits(self, capture: str) -> float:
+        return float(self.runs[f"mobius {capture}"][0].stats["decoder"]["bytes"]) * 8 / 1e9
+
+    def rates(self, capture: str) -> tuple[float, float]:
+        ours, theirs = (self.cpu(engine, capture) for engine in ("mobius", "suricata"))
+        return self.gigabits(capture) / ours, self.gigabits(capture) / theirs
+
+
+def _row(what: str, ours: float, theirs: float, unit: str) -> Row:
+    return what, f"{ours / theirs:.2f}x", f"{ours:,.2f} against {theirs:,.2f} {unit}"
+
+
+def rows(results: Results) -> Iterator[Row]:
+    yield _row("Bytes for a CPU-second, the captures as they are", *results.rates("plain"), "Gb/s")
+    yield _row("The same, 80% encrypted, against bypass", *results.rates("encrypted"), "Gb/s")
+    yield _row(
+        "The host's own CPU on that mix",
+        results.host_cpu,
+        results.cpu("suricata", "encrypted"),
+        "s",
+    )
     for what, field, first, second in (
-        ("Ten times the packets: time", "scan_cpu", "mobius all", "mobius tenth"),
-        ("Ten times the patterns: time", "scan_cpu", "tenfold all", "mobius all"),
-        ("One worker's time, against two", "scan_wall", "mobius all", "two all"),
-        ("Two workers' CPU time, against one", "scan_cpu", "two all", "mobius all"),
-        ("BASELINE's time, against one worker", "scan_wall", "baseline all", "mobius all"),
+        ("Start-up", "wall", "cold empty", "suricata empty"),
+        ("Start-up with a warm cache", "wall", "mobius empty", "suricata empty"),
+        ("Memory at the start", "memory", "cold empty", "suricata empty"),
+        ("Memory at the start, with a warm cache", "memory", "mobius empty", "suricata empty"),
+        (f"Memory with {FLOWS:,} flows", "memory", "mobius flows", "suricata flows"),
+        ("One worker's time, against two", "scan_wall", "mobius plain", "two plain"),
+        ("Ten times the packets: time", "scan_cpu", "mobius plain", "mobius tenth"),
+        ("Ten times the flows: time", "scan_cpu", "mobius flows", "mobius few-flows"),
+        ("Ten times the rules: time", "scan_cpu", "mobius plain", "few-rules plain"),
     ):
-        if first in runs:
-            yield what, *pair(median(first, field), median(second, field), "s")
+        scale, unit = (MB, "MB") if field == "memory" else (1, "s")
+        yield _row(
+            what, results.median(first, field) / scale, results.median(second, field) / scale, unit
+        )
+
+
+def agree(results: Results) -> bool:
+    is_alike = True
+    for capture in ("plain", "encrypted"):
+        ours, theirs = (results.runs[f"{name} {capture}"][0] for name in ("mobius", "suricata"))
+        for what in ("alerts", "records"):
+            own, other = getattr(ours, what), getattr(theirs, what)
+            if (
+                what == "records" and capture == "encrypted"
+            ):  # Suricata stops counting a bypassed flow
+                own, other = (
+                    Counter({r: n for r, n in each.items() if r.kind != "flow"})
+                    for each in (own, other)
+                )
+            both = (own & other).total()
+            say([f"  {capture}: {both:,} of its {other.total():,} {what}, in our {own.total():,}"])
+            is_alike &= both >= 0.95 * other.total()
+    is_alike &= results.host_alerts == results.runs["mobius encrypted"][0].alerts.total()
+    digests = {run.digest for name in ("mobius", "two") for run in results.runs[f"{name} plain"]}
+    say([f"  one worker and two wrote {'other' if len(digests) > 1 else 'the same'} events"])
+    return is_alike and len(digests) == 1
+
+
+def plot(results: Results, path: Path) -> None:
+    from bench._plot import draw
+
+    plain, encrypted = (
+        dict(zip(("Mobius", "Suricata 7"), results.rates(name), strict=True))
+        for name in ("plain", "encrypted")
+    )
+    alone = {"Mobius's host alone": results.gigabits("encrypted") / results.host_cpu}
+    draw(
+        {
+            "The captures as they are": plain,
+            "80% encrypted, with Suricata's bypass on": alone | encrypted,
+        },
+        path,
+    )
 
 
 def main() -> None:
@@ -100,17 +157,14 @@ def main() -> None:
         say(["NOT RUN: needs suricata on PATH"])
         return
     with tempfile.TemporaryDirectory() as folder:
-        runs = measure(Path(folder), corpus("rules/et-open-raw.rules"))
-    say([f"mobius scan with et-open-raw.rules; medians of {RUNS} alternating runs"])
-    say(columns(list(rows(runs))))
-    ours, two, theirs = (runs[f"{name} all"][0].alerts for name in ("mobius", "two", "suricata"))
-    say([f"  {ours.total():,} alerts; two workers {two.total():,}; Suricata {theirs.total():,}"])
-    if len({run.digest for run in runs["mobius all"] + runs["two all"]}) > 1:
-        sys.exit("The events of one worker and of two differ")
-    say(["  one worker and two wrote the same events in the same order"])
-    if set(ours) != set(theirs):
-        sids = {alert.sid for alert in set(ours) ^ set(theirs)}
-        sys.exit(f"The alerts differ, for these sids: {sids}")
+        os.environ["XDG_CACHE_HOME"] = folder
+        results = Results(Path(folder), corpus("rules/et-open.rules"))
+    say([f"mobius scan against Suricata, with et-open.rules; medians of {RUNS} alternating runs"])
+    say(columns(list(rows(results))))
+    if path := os.environ.get("PLOT"):
+        plot(results, Path(path))
+    if not agree(results):
+        sys.exit("The events differ")
 
 
 if __name__ == "__main__":

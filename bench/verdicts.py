@@ -5,8 +5,10 @@ python -m bench.verdicts [PART]... runs some parts alone.
 
 import json
 import os
+import random
 import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable
 from contextlib import chdir
@@ -17,7 +19,13 @@ from bench import _engines as engines
 from bench._corpus import corpus
 from bench._records import FIELDS, Record, records_of
 from mobius._shared.output import say
+from mobius.compiler.deployment import prepare
+from mobius.explain.sightings import Scanner
+from mobius.explain.silence import explain_rule
+from mobius.host.capture import Capture
+from mobius.policy.model import Definition, RuleSources
 from mobius.rules import load_rules
+from mobius.runtime import offline
 
 
 def folders(name: str) -> list[Path]:
@@ -103,6 +111,45 @@ def records() -> bool:
     return both >= 0.98 * other and own - both <= 0.05 * other
 
 
+def near_misses(count: int = 200) -> bool:
+    """Whether `trace --sid` says `fired` just when `scan` alerts, for rules that mostly do not."""
+    loaded = load_rules([corpus("rules/et-open.rules")]).rules
+    rng, causes, wrong = random.Random(1), Counter[str](), 0
+    for name, is_parsed in (("triggers", False), ("app-triggers/plain", True)):
+        capture = corpus(name) / "input.pcap"
+        fired = {each["sid"] for each in json.loads((corpus(name) / "expected.json").read_text())}
+        own = [
+            rule
+            for rule in loaded
+            if rule.needs_parser == is_parsed and (rule.tests or rule.parsed)
+        ]
+        silent, loud = (
+            [r for r in own if (r.sid in fired) == is_loud] for is_loud in (False, True)
+        )
+        for rule in rng.sample(silent, count // 2) + rng.sample(loud, count // 20):
+            names = {name for bit in rule.state for name in bit.names}
+            peers = (
+                r
+                for r in loaded
+                if r is rule or any(names.intersection(b.names) for b in r.state if not b.is_test)
+            )
+            with tempfile.NamedTemporaryFile("w", errors="surrogateescape") as file:
+                print(*(each.text for each in peers), sep="\n", file=file, flush=True)
+                alerts = engines.alerts_of(
+                    engines.scan_here(capture, Path(file.name), "--events=alert")
+                )
+                deployment = prepare(
+                    Definition(rules=RuleSources((Path(file.name),))), offline.PROFILE
+                )
+            found = explain_rule(
+                Scanner(partial(Capture, capture), "embedded"), deployment, rule.sid, None
+            )
+            causes[found["cause"]] += 1
+            wrong += (found["cause"] == "fired") != any(alert.sid == rule.sid for alert in alerts)
+    say([f"near-misses: trace disagrees on {wrong} of {causes.total()} rules; {dict(causes)}"])
+    return not wrong
+
+
 PARTS: dict[str, Callable[[], bool]] = {
     "cases": partial(cases, "cases"),
     "app-cases": partial(cases, "app-cases", allowed=5),
@@ -113,6 +160,7 @@ PARTS: dict[str, Callable[[], bool]] = {
     "dressed": partial(triggers, "app-triggers/dressed", "et-open.rules", 0.001, 0.005),
     "straddle": straddling,
     "records": records,
+    "near-misses": near_misses,
 }
 
 

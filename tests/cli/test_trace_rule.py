@@ -83,7 +83,8 @@ def test_acl(traced):
 
 @pytest.mark.parametrize("verdict", ["drop", "shunt"])
 def test_policy(traced, verdict):
-    policy = f"start: p\npolicies:\n  p: {{headers: {{source: 10.0.0.1}}, match: {verdict}, mismatch: out}}"
+    test = f"{{headers: {{source: 10.0.0.1}}, match: {verdict}}}"
+    policy = f"start: p\npolicies: {{p: {test}}}"
     assert traced(SHELL, policy=policy)["cause"] == "policy"
 
 

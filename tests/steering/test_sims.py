@@ -31,11 +31,13 @@ def test_the_modelled_cores_have_the_papers_times_and_queues():
 
 def test_laps_beats_the_baselines_and_safe_mode_reorders_nothing(sim):
     result = json.loads(sim("steering", "--json", "--compression", 8000))
-    assert list(result) == ["fcfs", "afs", "laps", "laps-safe"]
-    fcfs, afs, laps, safe = result.values()
+    assert list(result) == ["fcfs", "afs", "rss", "rss-by-service", "laps", "laps-safe"]
+    fcfs, afs, rss, by_service, laps, safe = result.values()
     assert fcfs["offered"] == afs["offered"] == laps["offered"] == safe["offered"] > 50_000
     assert max(laps["dropped"], safe["dropped"]) < afs["dropped"] / 2
     assert safe["reordered"] == 0 < laps["reordered"] < afs["reordered"]
+    assert rss["reordered"] == by_service["migrated"] == by_service["cold"] == 0
+    assert safe["dropped"] < by_service["dropped"] < rss["dropped"]
     assert safe["migrated"] > 100
     assert min(laps["top_found"]) >= 12
 

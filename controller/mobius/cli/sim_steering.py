@@ -33,7 +33,7 @@ def steering(
     plot: PlotOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Drops and reordering on 16 modelled cores, beside two simpler schedulers."""
+    """Drops and reordering on 16 modelled cores, beside simpler schedulers."""
     figure = plots.new_figure(plot) if plot else None
     captured = None
     if source:
@@ -71,6 +71,9 @@ def _lines(comparison: Comparison, compression: int) -> Iterator[str]:
             _fewer(ours.reordered, afs.reordered),
         )
         yield f"Against afs, {name} drops {dropped} and reorders {reordered}."
+    for name in ("rss", "rss-by-service"):
+        dropped = _fewer(comparison.total("laps-safe").dropped, comparison.total(name).dropped)
+        yield f"Against {name}, which never reorders, laps-safe drops {dropped}."
     if found := comparison.top_found:
         yield (
             f"The detector held {min(found)} to {max(found)} of the true top "

@@ -21,6 +21,7 @@ from mobius.policy.model import Definition, RuleSources
 from mobius.policy.settings import Settings, Shedding
 from mobius.rules import Action, Rule, RuleSet, Skipped
 from mobius.rules.events import EventSettings
+from mobius.rules.model import RateFilter, Threshold
 from mobius.rules.ruleset import BadRuleError
 from mobius.rules.selection import choose_triggers
 from mobius.rules.traffic import MAX_BODY_LIMIT
@@ -187,7 +188,7 @@ class _Inquiry:
             found.append(
                 (
                     "shed",
-                    f"the switch kept these bytes from the rules ({reason}); see `shed` in the policy",
+                    f"the rules were spared these bytes ({reason}); see `shed` in a policy",
                 )
             )
         if losses := record.get("lost"):
@@ -229,13 +230,12 @@ class _Inquiry:
                 return "suppressed", "it matches, and raises no alert as it is `noalert` or `pass`"
             if flow not in seen.alerts[probes.GID, probes.UNSUPPRESSED]:
                 return "suppressed", "it matches, and a `suppress` line keeps it quiet"
-            for limit in (*rule.thresholds, *rule.rate_filters):
-                kind = getattr(limit, "kind", "rate_filter")
-                terms = f"{limit.count} in {limit.seconds} s, {limit.track}"
-                return (
-                    "threshold",
-                    f"it matches {counted(seen.counts[self._key], 'time')}, which its limit ({kind}: {terms}) keeps quiet",
-                )
+            limits: list[Threshold | RateFilter] = [*rule.thresholds, *rule.rate_filters]
+            for limit in limits:
+                kind = limit.kind if isinstance(limit, Threshold) else "rate_filter"
+                terms = f"{kind}: {limit.count} in {limit.seconds} s, {limit.track}"
+                times = counted(seen.counts[self._key], "time")
+                return "threshold", f"it matches {times}, which its limit ({terms}) keeps quiet"
         for other in self._deployment.rules.rules:
             ends_inspection = other.action is Action.PASS or other.bypasses
             if ends_inspection and other is not rule and flow in seen.alerts[other.gid, other.sid]:
@@ -282,7 +282,7 @@ class _Inquiry:
         )
         failed = min(passed + (not is_view), len(steps) - 1)
         events = [event | {"buffers": event.get("buffers", [])[-1:] * is_view} for event in events]
-        why = f"{counted(failed, 'test')} of {len(steps)} passed, and then this failed: {steps[failed]}"
+        why = f"{failed} of {len(steps)} tests passed, and then this one failed: {steps[failed]}"
         if not is_view and re.match(r"\w+[._]\w+;", steps[failed]):
             why += " The buffer is absent."
         return Finding("test", why, events, {"test": steps[failed]})

@@ -192,7 +192,7 @@ def split_rule(text: str) -> tuple[list[str], list[tuple[str, str]]]:
 
 
 def tests_of(options: list[tuple[str, str]]) -> list[list[str]]:
-    """Each test of the traffic, as written, between the keywords that choose and modify its buffer."""
+    """Each test of the traffic as it is written, with its sticky buffer and its modifiers."""
     tests: list[list[str]] = []
     leading: list[str] = []
     for name, value in options:

@@ -1,4 +1,4 @@
-"""The paper's network processor, and the two schedulers that it compares LAPS with.
+"""The paper's network processor, and the schedulers that LAPS is compared with.
 
 Times are in microseconds.
 """
@@ -101,6 +101,15 @@ def first_come_first_served(packets: Iterable[Packet], penalties: bool = True) -
         finish = cores.run(core, packet, max(since, packet.time))
         heapq.heapreplace(free, (finish, core))
         heapq.heappush(unfinished, finish)
+    return cores.counts
+
+
+def static_hash(packets: Iterable[Packet], by_service: bool) -> Counts:
+    """A flow stays on the core that it hashes to, as with a NIC's RSS."""
+    cores, each = Cores(), CORES // len(SERVICES)
+    for packet in packets:
+        hashed = zlib.crc32(packet.flow.to_bytes(8), packet.service)
+        cores.offer(packet.service * each + hashed % each if by_service else hashed % CORES, packet)
     return cores.counts
 
 

@@ -40,12 +40,12 @@ def draw_steering(
                 100 * vars(t)[field] / max(1, t.offered - (0 if field == "dropped" else t.dropped))
                 for t in tallies
             ]
-            drawn = axes.bar([n + place / 5 for n in range(len(shares))], shares, 0.2, label=name)
-            axes.bar_label(drawn, fmt="%.1f")
-        axes.set_xticks([0.3, 1.3], ["set 1", "set 2"])
+            drawn = axes.bar([n + place / 7 for n in range(len(shares))], shares, 1 / 7, label=name)
+            axes.bar_label(drawn, fmt="%.1f", fontsize="x-small")
+        axes.set_xticks([0.36, 1.36], ["set 1", "set 2"])
         axes.set(title=title, ylabel="% of offered" if field == "dropped" else "% of processed")
         axes.margins(y=0.2)
-        axes.legend(ncols=4, fontsize="small")
+        axes.legend(ncols=3, fontsize="small")
 
     for name, curve in throughput.items():
         swept.plot(*zip(*curve, strict=True), marker=".", label=name)

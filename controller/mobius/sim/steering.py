@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mobius.sim import traffic
-from mobius.sim.cores import SERVICES, Counts, arbitrary_flow_shifting, first_come_first_served
+from mobius.sim.cores import (
+    SERVICES,
+    Counts,
+    arbitrary_flow_shifting,
+    first_come_first_served,
+    static_hash,
+)
 from mobius.sim.laps import run_laps
 from mobius.sim.traffic import Packet, Rates, Trend
 
-SCHEDULERS = ("fcfs", "afs", "laps", "laps-safe")
+SCHEDULERS = ("fcfs", "afs", "rss", "rss-by-service", "laps", "laps-safe")
 _SWEPT_MPPS = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5)
 _SWEPT_SECONDS = 10
 
@@ -45,6 +51,8 @@ class Experiments:
             laps = run_laps(packets, safe=False)
             result.sets["fcfs"].append(first_come_first_served(packets))
             result.sets["afs"].append(arbitrary_flow_shifting(packets))
+            result.sets["rss"].append(static_hash(packets, by_service=False))
+            result.sets["rss-by-service"].append(static_hash(packets, by_service=True))
             result.sets["laps"].append(laps.counts)
             result.sets["laps-safe"].append(run_laps(packets, safe=True).counts)
             result.top_found.extend(laps.top_found)
@@ -58,6 +66,7 @@ class Experiments:
             tallies = {
                 "fcfs": first_come_first_served(packets),
                 "afs": arbitrary_flow_shifting(packets),
+                "rss": static_hash(packets, by_service=False),
                 "laps": run_laps(packets, safe=False).counts,
                 "laps-safe": run_laps(packets, safe=True).counts,
                 "ideal": first_come_first_served(packets, penalties=False),
