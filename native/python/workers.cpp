@@ -168,6 +168,12 @@ void bind_settings(nb::module_& module) {
 void bind_workers(nb::module_& module) {
   using Rules = std::shared_ptr<const detect::RuleSet>;
   bind_settings(module);
+  module.def("alerts_by_rule", [](const Merger& merger) {
+    Counts alerts;
+    for (const auto& [key, count] : without_gil([&] { return merger.confirmed(); }))
+      alerts[std::to_string(key >> 32) + ':' + std::to_string(uint32_t(key))] = count;
+    return alerts;
+  });
   module.def("share_tables", share_tables, Released());
   module.def("join_tables", join_tables, Released());
   nb::class_<Worker>(module, "Worker")

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from bench._live import until
+from bench._live import datagram, tap, until
 from mobius.errors import MobiusError
 from support.live import ctl
 from support.rules import rule
@@ -37,6 +37,27 @@ def test_accidents_are_refused_and_the_rest_is_counted(run, folder):
     until(
         lambda: "reloaded: 1 rule loaded, 0 not evaluated, 0 bad, 0 added, 1 removed" in sensor.said
     )
+
+
+def test_ctl_rules_counts_each_signature_through_a_reload(run, folder):
+    one, two, silent = (
+        rule(f'msg:"{word}"; content:"{word}";', "alert udp any any -> any any", sid)
+        for sid, word in enumerate(("one", "two", "silent"), 1)
+    )
+    sensor = run([one, two, silent], "-i", "s1", "--workers", "3")
+    assert ctl(sensor, "rules") == "no rule has alerted\n"
+    with tap(1) as wire:
+        for client in range(10):
+            wire.send(datagram(b"one two" if client < 3 else b"two", client=client))
+    until(lambda: sensor.ask("stats")["detect"]["alert"] == 13)
+    (folder / "rules").write_text(f"{two}\n{silent}")
+    ctl(sensor, "reload")
+    assert [line.split(None, 2) for line in ctl(sensor, "rules").splitlines()[1:]] == [
+        ["10", "1:2", "two"],
+        ["3", "1:1", "(no longer loaded)"],
+    ]
+    last = ctl(sensor, "rules --all --json")[-1]
+    assert last == {"gid": 1, "sid": 3, "alerts": 0, "signature": "silent"}
 
 
 def test_a_state_file_among_the_logs_is_carried_over_with_its_mode(run, folder):

@@ -177,6 +177,7 @@ def test_each_process_of_serve_is_killed(serve, target):
             switch.start()
             until(lambda: daemon.ask("stats")["switches"][0]["connections"] > 1)
             assert link.settled(daemon.wait()) == {"switch": 2, "hosts": 20, "restart": 36}
+        assert [each["alerts"] for each in ctl(daemon, "rules --json")] == [len(events(daemon))]
         assert daemon.stop() == 0
     last = events(daemon, "stats")[-1]["stats"]
     assert last["detect"]["alert"] == len(events(daemon)) == last["handled"]["hosts"]

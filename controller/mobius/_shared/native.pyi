@@ -187,6 +187,9 @@ class Link:
     def was_down(self) -> list[bool]: ...
     def stats(self) -> list[_Counts]: ...
 
+def alerts_by_rule(merger: Merger, /) -> _Counts:
+    """By `GID:SID`, of those that have alerted."""
+
 def share_tables(merger: Merger, /) -> list[int]:
     """Descriptors of what spans flows, for `join_tables` in another process."""
 

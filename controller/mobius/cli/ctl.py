@@ -213,6 +213,16 @@ def unshunt(
 
 
 @ctl.command()
+def rules(
+    context: typer.Context,
+    with_silent: Annotated[bool, typer.Option("--all", help="Also those with no alert.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Each signature's alerts, over all workers."""
+    _run(context, as_json, "signatures", report.signatures, with_silent=with_silent)
+
+
+@ctl.command()
 def stats(
     context: typer.Context,
     watch: Annotated[bool, typer.Option("--watch", help="Every second, with rates.")] = False,

@@ -49,6 +49,18 @@ def rules(items: Items) -> Iterator[str]:
     return table(("#", "packets", "bytes", "from", "rule"), rows, "no classifier rules")
 
 
+def signatures(items: Items) -> Iterator[str]:
+    rows = [
+        (
+            each["alerts"],
+            f"{each['gid']}:{each['sid']}",
+            "(no longer loaded)" if each["signature"] is None else each["signature"],
+        )
+        for each in items
+    ]
+    return table(("alerts", "gid:sid", "signature"), rows, "no rule has alerted")
+
+
 def policies(items: Items) -> Iterator[str]:
     rows = [
         (p["name"], p["matched"], p["mismatched"], p["origin"], _spelled(p["policy"]))

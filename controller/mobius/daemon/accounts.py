@@ -51,6 +51,11 @@ class Accounts:
             settling.join(_SETTLING_SECONDS)
         return self._latest
 
+    def alerts_by_rule(self) -> dict[str, int]:
+        self.read()
+        with self._lock:
+            return statistics.alerts_by_rule(self._ledger)
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
@@ -98,7 +103,8 @@ class Accounts:
         hosts = []
         for number, session in enumerate(self._sessions):
             stats, counts = session.read_host()
-            self._ledger.enter(f"host {number}", self._life, counts)
+            rules = statistics.of_rules(session.host.alerts_by_rule())
+            self._ledger.enter(f"host {number}", self._life, {**counts, **rules})
             hosts.append(stats)
         return hosts, self._read_workers()
 
@@ -111,6 +117,7 @@ class Accounts:
             has_gone = worker.gone.is_set()
             if worker.stats:
                 ledger.enter(name, worker.life, statistics.of_worker(worker.stats, worker.port))
+                ledger.enter(name, worker.life, statistics.of_rules(worker.alerts_by_rule))
             if has_gone:
                 self._workers.remove(worker)
             else:

@@ -45,6 +45,20 @@ class _Commands:
     def do_health(self) -> dict[str, Any]:
         return {"faults": self._daemon.faults()}
 
+    def do_signatures(self, with_silent: bool) -> list[dict[str, Any]]:
+        """The busiest first. A rule that a reload has removed has no `signature`."""
+        loaded = {
+            (rule.gid, rule.sid): rule.msg for rule in self._daemon.plan.deployment.rules.rules
+        }
+        alerts = dict.fromkeys(loaded if with_silent else (), 0)
+        for name, count in self._daemon.alerts_by_rule().items():
+            gid, sid = map(int, name.split(":"))
+            alerts[gid, sid] = count
+        return [
+            {"gid": gid, "sid": sid, "alerts": count, "signature": loaded.get((gid, sid))}
+            for (gid, sid), count in sorted(alerts.items(), key=lambda item: (-item[1], item[0]))
+        ]
+
     def do_reload(self) -> dict[str, Any]:
         return self._done(rules=self._daemon.reload())
 

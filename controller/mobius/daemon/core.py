@@ -187,6 +187,9 @@ class Daemon:
         totals = self._accounts.read()
         return self._stats(totals, self._worker_stats())
 
+    def alerts_by_rule(self) -> dict[str, int]:
+        return self._accounts.alerts_by_rule()
+
     def faults(self) -> list[str]:
         deployment = self.plan.deployment
         sources = deployment.definition.rules

@@ -95,6 +95,9 @@ class PluginHost:
     def stats(self) -> dict[str, Any]:
         return self._host.stats()
 
+    def alerts_by_rule(self) -> dict[str, int]:
+        return native.alerts_by_rule(self.merger)
+
     @property
     def failed(self) -> bool:
         return self._started and not all(thread.is_alive() for thread in self._threads)

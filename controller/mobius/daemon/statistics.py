@@ -12,6 +12,7 @@ Stats = Mapping[str, Any]
 
 # The sizes of these are not known.
 LIVE_REASONS = ("ring", "queue", "restart", "unserved", "send", "log")
+_RULE = "rule."
 
 
 def _data_links(interfaces: Sequence[Stats]) -> list[Stats]:
@@ -20,6 +21,14 @@ def _data_links(interfaces: Sequence[Stats]) -> list[Stats]:
 
 def of_log(log: Stats) -> Counts:
     return {"detect.alert": log["alerts"], "lost.log.packets": log["log_failures"]}
+
+
+def of_rules(alerts: Counts) -> Counts:
+    return {_RULE + rule: count for rule, count in alerts.items()}
+
+
+def alerts_by_rule(book: Ledger) -> dict[str, int]:
+    return {key.removeprefix(_RULE): n for key, n in book.totals.items() if key.startswith(_RULE)}
 
 
 def of_host(host: Stats, port: int, arrived: int, refused: int) -> Counts:

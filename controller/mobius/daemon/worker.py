@@ -121,4 +121,5 @@ class _Follower(threading.Thread):
     def _stats(self) -> dict[str, Any]:
         host, (link,) = self._host.stats(), self._links.stats()
         counts = {name: link[name] for name in ("kernel_packets", "not_received", "not_sent")}
-        return {"host": host, "link": link["state"], **counts, **self._log.stats()}
+        stats = {"host": host, "link": link["state"], **counts, **self._log.stats()}
+        return {"stats": stats, "rules": self._host.alerts_by_rule()}

@@ -40,6 +40,7 @@ class Attached:
         self.gone = threading.Event()
         self.silent = False
         self.stats: dict[str, Any] = {}
+        self.alerts_by_rule: dict[str, int] = {}
         self._channel = channel
         self._lock = threading.RLock()
         self._loaded: list[str] | None = None
@@ -67,7 +68,7 @@ class Attached:
         if self._is_loading:
             return False
         with self._lock:
-            self.stats = self._call(_ANSWER_SECONDS, "stats") or self.stats
+            self._take(self._call(_ANSWER_SECONDS, "stats"))
         return True
 
     def await_end(self, seconds: float) -> bool:
@@ -75,8 +76,12 @@ class Attached:
             hangup = select.poll()
             hangup.register(self._channel.socket, select.POLLHUP)
             if hangup.poll(seconds * 1000):
-                self.stats = self._call(_ANSWER_SECONDS, "stats") or self.stats
+                self._take(self._call(_ANSWER_SECONDS, "stats"))
         return self.gone.is_set()
+
+    def _take(self, counts: dict[str, Any] | None) -> None:
+        if counts:
+            self.stats, self.alerts_by_rule = counts["stats"], counts["rules"]
 
     def _call(self, seconds: float, *order: Any) -> Any:
         """A worker that has gone holds up no change: it is given the plan when it comes back."""
@@ -90,7 +95,7 @@ class Attached:
                 reply = self._channel.receive()
                 if "last_stats" not in reply:
                     return result_of(reply)
-                self.stats = reply["last_stats"]
+                self._take(reply["last_stats"])
             except MobiusError as error:
                 raise MobiusError(f"worker {self.interface}: {error}") from None
             except OSError as error:
