@@ -18,6 +18,7 @@ _MICROSECONDS = 10**6
 _START = 1_700_000_000 * _MICROSECONDS
 _TAGS = (0x8100, 0x88A8, 0x9100)
 _ADDRESS_ENDS = {0x0800: (16, 20), 0x86DD: (24, 40)}
+_GRE, _INNER_IPV4 = b"\x2f", b"\x08\x00\x45"  # a mirrored frame's EtherType, and what follows it
 _ENCRYPTED = ("tls", "quic", "ssh")  # in the names of captures
 
 
@@ -26,7 +27,11 @@ def _address_tails(frame: bytes) -> list[int]:
     at = 12
     while (kind := int.from_bytes(frame[at : at + 2])) in _TAGS:
         at += 4
-    return [at + end for end in _ADDRESS_ENDS.get(kind, ()) if at + end + 2 <= len(frame)]
+    tails = [at + end for end in _ADDRESS_ENDS.get(kind, ()) if at + end + 2 <= len(frame)]
+    is_gre = kind == 0x0800 and frame[at + 11 : at + 12] == _GRE
+    if is_gre and (inner := frame.find(_INNER_IPV4, at + 22, at + 80)) > 0:
+        tails += [inner + end for end in _ADDRESS_ENDS[0x0800]]
+    return tails
 
 
 def _read(source: Path) -> list[Timed]:

@@ -70,6 +70,8 @@ struct Buffer {
   std::string_view old_names = {};  // other sticky keywords, with spaces between
   std::string_view modifier = {};   // the keyword that follows a content, as in Snort 2
   std::string_view pcre_flags = {};
+  std::string_view same_as =
+      {};  // another buffer that has the same values, so one search serves both
 };
 
 // A Buffer's `read`, from a function that takes the protocol's own type of transaction.

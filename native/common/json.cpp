@@ -17,13 +17,18 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
+// With no branch for each byte, so that the compiler takes many at once.
+bool needs_no_escapes(std::string_view text) {
+  uint8_t is_odd = 0;
+  for (const uint8_t byte : text)
+    is_odd |= (uint8_t(byte - ' ') > '~' - ' ') | (byte == '"') | (byte == '\\');
+  return !is_odd;
+}
+
 }  // namespace
 
 void Json::item(std::string_view text) {
-  bool is_plain = true;
-  for (const uint8_t byte : text)
-    is_plain &= byte >= ' ' && byte < 127 && byte != '"' && byte != '\\';
-  if (is_plain) return writer_.plain(text);
+  if (needs_no_escapes(text)) return writer_.plain(text);
   std::string spelled;
   if (!is_utf8(text)) {
     for (const uint8_t& byte : as_bytes(text))

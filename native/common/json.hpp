@@ -15,20 +15,32 @@ class Json {
   explicit Json(std::string& text) : stream_{text}, writer_(stream_) { writer_.StartObject(); }
   void finish() { writer_.EndObject(); }
 
+  // A literal is trusted to need no escapes.
+  struct Name {
+    template <size_t size>
+    Name(const char (&literal)[size]) : text(literal, size - 1), is_plain(true) {}
+    Name(const std::convertible_to<std::string_view> auto& any)
+      requires(!std::is_array_v<std::remove_reference_t<decltype(any)>>)
+        : text(any) {}
+
+    std::string_view text;
+    bool is_plain = false;
+  };
+
   // A value is text, bytes, a whole number, a bool, or a vector of those.
-  void add(std::string_view name, const auto& value) {
+  void add(Name name, const auto& value) {
     key(name);
     item(value);
   }
-  void add_unless_empty(std::string_view name, const auto& value) {
+  void add_unless_empty(Name name, const auto& value) {
     if (!value.empty()) add(name, value);
   }
-  void add_object(std::string_view name, auto&& fill) {
+  void add_object(Name name, auto&& fill) {
     key(name);
     object(fill);
   }
   // `fill` calls item() or object() for each element.
-  void add_array(std::string_view name, auto&& fill) {
+  void add_array(Name name, auto&& fill) {
     key(name);
     writer_.StartArray();
     fill();
@@ -75,11 +87,12 @@ class Json {
     using rapidjson::Writer<Stream, rapidjson::UTF8<>, rapidjson::ASCII<>>::Writer;
     void plain(std::string_view text) {
       Prefix(rapidjson::kStringType);
-      os_->text.append(1, '"').append(text).push_back('"');
+      os_->Put('"');
+      os_->text.append(text).push_back('"');
     }
   };
 
-  void key(std::string_view name) { item(name); }
+  void key(Name name) { name.is_plain ? writer_.plain(name.text) : item(name.text); }
 
   Stream stream_;
   Writer writer_;

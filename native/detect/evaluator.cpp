@@ -262,6 +262,7 @@ void Evaluator::note_match(RuleMatch match, const PacketContext& context, Flow* 
       !host_bits_.apply(matched, Endpoints(context.packet), match.packet.time_ns))
     return;
   matches.push_back(std::move(match));
+  state_version_ += !matched.flowbits.empty() || !matched.flowints.empty();
   if (flow && write_variables(matched, *flow)) arm_followers(*flow);
 }
 

@@ -79,6 +79,8 @@ class Evaluator {
   void note_match(RuleMatch match, const PacketContext& context, Flow* flow);
   // Counts these bytes as lost if a limit has been met since `before`.
   void count_limit_hits(const MatchCosts& before, size_t bytes);
+  // Changes whenever a rule writes a flowbit or a flowint.
+  uint64_t state_version() const { return state_version_; }
   MatchCosts& costs() { return costs_; }
   Scratch& scratch() { return scratch_; }
   RuleProfile& profile_of(RuleId id) { return profile_[id]; }
@@ -115,6 +117,7 @@ class Evaluator {
   std::shared_ptr<const RuleSet> set_;
   Scratch scratch_;
   bool inline_ = false, applies_host_bits_ = false;
+  uint64_t state_version_ = 0;
   MatchCosts costs_{};
   EvaluatorStats stats_{};
   std::vector<RuleProfile> profile_;

@@ -63,18 +63,23 @@ void TransactionEvaluator::evaluate(const TransactionInspection& inspection) {
   const bool has_news = has_grown(progress, is_urgent);
   if (!is_urgent && progress.credit < 0) return void(progress.awaits_pause = true);
   const bool was_put_off = std::exchange(progress.awaits_pause, false);
+  const bool has_new_state = std::exchange(progress.state_version, evaluator_.state_version()) !=
+                             evaluator_.state_version();
+  if (!is_urgent && !has_news && !was_put_off && !has_new_state && !progress.reads_raw) return;
 
   const MatchCosts before = evaluator_.costs();
   gather(progress);
   progress.waiting.clear();
+  progress.reads_raw = false;
   for (Candidate& candidate : candidates_) {
     const Rule& rule = evaluator_.rule(candidate.rule);
     const bool is_due = is_urgent || has_news || was_put_off || !rule.tests.empty() ||
-                        (candidate.is_new && variables_allow(rule, &inspection.flow));
+                        !rule.flowbits.empty() || !rule.flowints.empty();
     Outcome outcome = Outcome::kWaits;
     if (is_due) evaluator_.charge(candidate.rule, [&] { outcome = decide(candidate, progress); });
     if (stage_ != app::kComplete && outcome == Outcome::kWaits)
       progress.waiting.push_back(candidate);
+    progress.reads_raw |= outcome == Outcome::kWaits && !rule.tests.empty();
     if (outcome != Outcome::kMatches) continue;
     if (stage_ != app::kComplete) progress.fired.push_back(rule.signature.key());
     evaluator_.note_match({candidate.rule, Cause::kFlagged, inspection.flow.last_packet, true,
@@ -168,6 +173,7 @@ void TransactionEvaluator::gather(Progress& progress) {
       evaluator_.costs().work += fresh.size();
     }
   }
+  if (found_.empty()) return void(candidates_ = progress.waiting);
   std::ranges::sort(found_);
   found_.erase(std::unique(found_.begin(), found_.end()), found_.end());
 
@@ -193,7 +199,6 @@ TransactionEvaluator::Outcome TransactionEvaluator::decide(Candidate& candidate,
   const Rule& rule = evaluator_.rule(candidate.rule);
   // A rule that matches later in this message may yet set what this one tests.
   if (!variables_allow(rule, &inspection_->flow)) return Outcome::kWaits;
-  candidate.is_new = false;
   const auto inputs = evaluator_.rule_set()->transactions.inputs_of(candidate.rule);
   bool waits = false;
   for (const bool grows : {false, true}) {

@@ -32,7 +32,6 @@ class TransactionEvaluator {
   struct Candidate {
     RuleId rule;
     uint32_t matched_parts = 0;
-    bool is_new = true;
   };
   // How much of a growing input has been searched.
   struct Searched {
@@ -49,7 +48,9 @@ class TransactionEvaluator {
     std::vector<Searched> searched;   // for each watched input that grows
     int64_t credit = 0;               // work that it may cause before more bytes earn more
     int64_t paid_for = 0;             // how long its longest growing value was
+    uint64_t state_version = 0;
     bool awaits_pause = false;
+    bool reads_raw = false;  // a rule that waits also reads the stream
   };
   struct Memory;
   enum class Outcome { kNever, kWaits, kMatches };

@@ -11,6 +11,14 @@ const app::Buffer* find_buffer(const app::Protocol& protocol, std::string_view n
   return found == protocol.buffers.end() ? nullptr : &*found;
 }
 
+std::string_view input_name(const BufferTests& part) {
+  for (const app::Protocol* const protocol : app::protocols()) {
+    const app::Buffer* const buffer = find_buffer(*protocol, part.buffer);
+    if (buffer) return buffer->same_as.empty() ? buffer->name : buffer->same_as;
+  }
+  return part.buffer;
+}
+
 bool can_match(const Rule& rule, const app::Protocol& protocol, app::Direction direction) {
   const auto goes = [&](const Scope& scope) {
     return scope.to_server != (direction == app::kToClient);
@@ -39,10 +47,10 @@ TransactionIndex::TransactionIndex(const std::vector<Rule>& rules, const std::st
   for (const Rule& rule : rules) {
     first_input_.push_back(rule_inputs_.size());
     for (const BufferTests& part : rule.parsed) {
-      auto [same, end] = by_name.equal_range(part.buffer);
+      auto [same, end] = by_name.equal_range(input_name(part));
       while (same != end && distinct_[same->second]->transforms != part.transforms) ++same;
       if (same == end) {
-        same = by_name.emplace(part.buffer, distinct_.size());
+        same = by_name.emplace(input_name(part), distinct_.size());
         distinct_.push_back(&part);
       }
       rule_inputs_.push_back(same->second);
@@ -75,7 +83,7 @@ void TransactionIndex::file(const Rule& rule, RuleId id, const app::Protocol& pr
   for (size_t at = 0; at < rule.parsed.size(); ++at) {
     const BufferTests& part = rule.parsed[at];
     Input& input = group.inputs[inputs_of(id)[at]];
-    input.buffer = find_buffer(protocol, part.buffer);
+    input.buffer = find_buffer(protocol, input_name(part));
     input.transforms = &part.transforms;
     if (part.fast_pattern) input.patterns.add(*part.fast_pattern, id);
     is_filtered |= part.fast_pattern.has_value();

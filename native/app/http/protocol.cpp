@@ -138,7 +138,7 @@ std::vector<Buffer> buffers() {
       {"http.location", kResponse, of<field<"location">>, 0, "http_location"},
       {"http.server", kResponse, of<field<"server">>, kCommon, "http_server"},
       {"http.request_body", kRequest, of<body>, kGrows, "", "http_client_body", "P"},
-      {"http.response_body", kResponse, of<body>, kGrows, "", "http_server_body", "Q"},
+      {"http.response_body", kResponse, of<body>, kGrows, "", "http_server_body", "Q", "file.data"},
   };
 }
 
