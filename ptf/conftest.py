@@ -2,16 +2,12 @@
 
 import itertools
 import zlib
-from contextlib import closing, contextmanager
 from functools import partial
 
 import pytest
 
 import on_tofino
-from mobius.compiler.profile import V1MODEL
-from mobius.runtime.controller import Controller
-from mobius.topologies import network, tester
-from rig import TARGET, Rig
+from rig import TARGET
 from support.host_traffic import Talk
 from support.policies import udp
 
@@ -22,26 +18,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(f"on Tofino, {difference}"))
 
 
-@contextmanager
-def _in_mininet(target):
-    with (
-        network.running(tester.topology(), target) as net,
-        closing(net["s1"].process.connect()) as connection,
-    ):
-        yield Controller(connection), V1MODEL, {p: tester.interface(p) for p in tester.PORTS}
+if TARGET == "tofino":
 
-
-@pytest.fixture(scope="session")
-def shared_rig():
-    switch = on_tofino.connected() if TARGET == "tofino" else _in_mininet(TARGET)
-    with switch as parts, closing(Rig(*parts)) as rig:
-        yield rig
-
-
-@pytest.fixture
-def rig(shared_rig):
-    yield shared_rig
-    assert not shared_rig.strays(), "frames came out that the counters do not account for"
+    @pytest.fixture(scope="session")
+    def wiring():
+        with on_tofino.connected() as parts:
+            yield parts
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Mobius sorts traffic for intrusion sensors with a P4 switch.
 
-The names here, and those of `mobius.plugin` and `mobius.streams`, are public. All else is private.
+The names here, and those of `mobius.plugin` and `mobius.streams`, are public, as is the pytest
+plugin `mobius.testing`. All else is private.
 """
 
 from importlib import import_module
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from mobius.errors import MobiusError
     from mobius.policy.file import load_policy
     from mobius.policy.match import Match
-    from mobius.policy.model import DROP, OUT, SHUNT, NthPacket, Patterns, Policy, ToPlugin
+    from mobius.policy.model import DROP, OUT, SHUNT, Custom, NthPacket, Patterns, Policy, ToPlugin
     from mobius.runtime.remote import Tls
     from mobius.runtime.switch import Outcome, Switch, connect, start
 
@@ -18,6 +19,7 @@ __all__ = [
     "DROP",
     "OUT",
     "SHUNT",
+    "Custom",
     "Match",
     "MobiusError",
     "NthPacket",

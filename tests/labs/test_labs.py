@@ -55,17 +55,35 @@ def marked(mininet, monkeypatch):
     assert os.listdir("/sys/class/net") == interfaces  # noqa: PTH208
 
 
+ON_BMV2 = ("chains", "streams", "sensor")
+
+
 @pytest.mark.parametrize(
     ("name", "target"),
-    [*((name, "embedded") for name in LABS), ("chains", "bmv2"), ("streams", "bmv2")],
+    [
+        *((name, "embedded") for name, lab in LABS.items() if not lab.is_exercise),
+        *((name, "bmv2") for name in ON_BMV2),
+    ],
 )
 def test_a_lab_follows_its_page(request, marked, name, target):
+    follow_page(request, name, target)
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("target", ["embedded", "bmv2"])
+def test_the_solved_exercise_follows_its_page(request, solution, marked, target):
+    follow_page(request, "policy", target, "--p4", solution)
+
+
+def follow_page(request, name, target, *words):
     if target == "bmv2":
         request.getfixturevalue("bmv2")
     if lacking := [each for each in LABS[name].programs if not shutil.which(each)]:
         pytest.skip(f"NOT RUN: needs {', '.join(lacking)}")
     script = "".join(f"{command}\n" for command, _ in page(name))
-    output = subprocess.check_output([*LAB, name, "--target", target], input=script, text=True)
+    output = subprocess.check_output(
+        [*LAB, name, "--target", target, *words], input=script, text=True
+    )
     for (command, expected), (_, lines) in zip(page(name), steps(output), strict=True):
         remaining = iter(lines)
         for each in expected:

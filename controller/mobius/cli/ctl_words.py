@@ -109,6 +109,9 @@ def _spelled(item: Item) -> Iterator[tuple[str, str]]:
         if key in ("patterns", "headers"):
             for each in values:
                 yield from _spelled(each if isinstance(each, dict) else {"text": each})
+        elif key == "custom":
+            arguments = (f"{name}={each}" for name, each in value.items() if name != "action")
+            yield key, " ".join([value["action"], *arguments])
         elif isinstance(value, dict):
             yield key, _PLUGIN + value["plugin"]
         else:

@@ -43,6 +43,10 @@ class Agent(enum.StrEnum):
 
 
 TargetOption = Annotated[Software, typer.Option("--target", help="The switch that runs the P4.")]
+P4Option = Annotated[
+    Path | None,
+    typer.Option("--p4", metavar="DIR", help="A changed copy of p4src/, to compile and run."),
+]
 PolicyOption = Annotated[
     Path | None, typer.Option("--policy", "-c", metavar="POLICY", help="A policy file.")
 ]

@@ -32,6 +32,7 @@ from mobius.pipeline import constants
 from mobius.rules import RuleSet
 from mobius.rules.source import BadLineError
 from mobius.runtime import offline
+from mobius.runtime.changed_p4 import compile_p4
 
 app = typer.Typer()
 
@@ -67,6 +68,7 @@ def scan(
     ] = None,
     workers: WorkersOption = None,
     target: options.TargetOption = options.Software.EMBEDDED,
+    p4: options.P4Option = None,
     bpf: FilterOption = "",
     words: FilterArgument = None,
 ) -> None:
@@ -85,6 +87,8 @@ def scan(
     room = mebibytes(alert_pcap, alert_pcap_size)
     with reading(source, bpf, *words or ()) as capture:
         deployment = sources.deployment(offline.PROFILE)
+        pipeline = compile_p4(p4) if p4 else None
+        workers = workers or (1 if p4 else None)  # a changed program may count across flows
         logs = (log_dir / "eve.json", log_dir / "fast.log")
         inputs = options.inputs_of(deployment, policy, capture)
         for output in logs:
@@ -93,7 +97,9 @@ def scan(
         captures = alert_captures(log_dir / "alerts", room, inputs=inputs) if room else None
         if write:
             options.refuse_overwriting(write, inputs + [path.stat() for path in logs])
-        with scanning(capture, deployment, target, log_dir, log, workers=workers) as run:
+        with scanning(
+            capture, deployment, target, log_dir, log, workers=workers, pipeline=pipeline
+        ) as run:
             if captures:
                 captures.serve(run.host.merger)
             if write:

@@ -82,6 +82,7 @@ def serve(
         options.Target | None,
         typer.Option(help="The kind of switch.", show_default="embedded or bmv2, as it answers"),
     ] = None,
+    p4: options.P4Option = None,
     build: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For Tofino: the output of bf-p4c.")
     ] = None,
@@ -103,6 +104,8 @@ def serve(
         raise typer.BadParameter("--build, --port-map and --agent need --target tofino")
     if target is options.Target.TOFINO and not (build and port_map):
         raise typer.BadParameter("--target tofino needs --build and --port-map")
+    if p4 and target is options.Target.TOFINO:
+        raise typer.BadParameter("--p4 is for v1model; give a Tofino its program with --build")
     devices = [_device(text) for text in switches] if switches else [(None, 1)]
     if len({address for address, _ in devices}) < len(devices):
         raise typer.BadParameter("an address is given twice", param_hint="--switch")
@@ -120,6 +123,7 @@ def serve(
     from mobius.daemon.endpoint import RemoteEndpoint
     from mobius.daemon.plan import Planner
     from mobius.runtime import tofino
+    from mobius.runtime.changed_p4 import compile_p4
     from mobius.runtime.pipeline import v1model
     from mobius.runtime.remote import Tls, credentials
 
@@ -137,7 +141,7 @@ def serve(
         inline or None,
         events,
     )
-    pipeline, profile = v1model(), V1MODEL
+    pipeline, profile = compile_p4(p4) if p4 else v1model(), V1MODEL
     if build and port_map:
         profile = tofino.profile(port_map)
         pipeline = tofino.pipeline(build, agent or options.Agent.STRATUM)

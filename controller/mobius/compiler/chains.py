@@ -13,7 +13,7 @@ from mobius.compiler.signatures import Search
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
 from mobius.policy.match import EVERY_ADDRESS, Condition, Prefix
-from mobius.policy.model import HeaderTest, MemoryCell, Next, NthPacket, Pattern
+from mobius.policy.model import Custom, HeaderTest, MemoryCell, Next, NthPacket, Pattern
 
 OUT = next_code(constants.NEXT_OUT)
 
@@ -89,6 +89,11 @@ class Memory:
         if isinstance(cell.test, NthPacket):
             stored = described(f"from packet {cell.test.n}")
             self._store(number, stored, "count_packets", nth=cell.test.n)
+        elif isinstance(cell.test, Custom):
+            if self.profile.tna:
+                raise MobiusError("`custom` is for a changed v1model program", cell.location)
+            stored = described(cell.test.action)
+            self._store(number, stored, cell.test.action, **dict(cell.test.arguments))
         elif isinstance(cell.test, HeaderTest):
             self._header_room -= sum(c.combinations for c in cell.test.alternatives)
             if self._header_room < 0:
@@ -146,7 +151,7 @@ class Memory:
             raise MobiusError(f"all {self._last_id:,} policy IDs are taken", location)
         return number
 
-    def _store(self, number: int, stored: Pass, action: str, **arguments: int) -> None:
+    def _store(self, number: int, stored: Pass, action: str, /, **arguments: int) -> None:
         self.passes[number] = stored
         branches = {"on_match": stored.on_match, "on_mismatch": stored.on_mismatch}
         self.entries.append(

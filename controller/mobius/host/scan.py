@@ -20,6 +20,7 @@ from mobius.runtime.connection import InProcess
 from mobius.runtime.controller import Controller
 from mobius.runtime.counters import as_json
 from mobius.runtime.offline import offline_switch
+from mobius.runtime.pipeline import Pipeline
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def scanning(
     log: native.EventLog | None,
     *,
     workers: int | None = 1,
+    pipeline: Pipeline | None = None,
     **for_rules: Any,
 ) -> Iterator[Scan]:
     """`workers` is the most to use; None is the default. A Controller already runs the policy."""
@@ -75,7 +77,7 @@ def scanning(
         stack.callback(host.save_datasets)
         stack.callback(host.worker.finish)  # closes the plugins, if the scan never starts
         if isinstance(target, str):
-            switch = stack.enter_context(offline_switch(target, len(host.workers)))
+            switch = stack.enter_context(offline_switch(target, len(host.workers), pipeline))
             switch.install(deployment.program)
         else:
             switch = target

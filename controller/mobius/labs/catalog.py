@@ -12,6 +12,8 @@ class Lab:
     servers: Mapping[int, str] = field(default_factory=lambda: {80: "python3 web.py"})  # on h2
     workers: tuple[int, ...] = ()  # ports
     sensors: tuple[int, ...] = ()
+    uses_run: bool = False  # where its switch is the embedded one, with Mobius's own P4
+    is_exercise: bool = False  # it runs the student's own P4
 
 
 LABS = {
@@ -82,5 +84,51 @@ LABS = {
         programs=("curl", "openssl", "suricata"),
         servers={80: "python3 web.py", 443: "python3 web.py --tls"},
         sensors=(3, 4),
+    ),
+    "sensor": Lab(
+        "`mobius run` inline: rules on HTTP, and a TLS flow that is released after its handshake.",
+        (
+            (
+                "A rule sees the URI as the server does, decoded.",
+                "h1 curl -sS 10.0.0.2/etc/pa%73swd",
+                "alerts 1",
+            ),
+            (
+                "A rule drops by a header.",
+                "h1 curl -sS -m 2 -A sqlmap 10.0.0.2/",
+                "mobius ctl rules",
+            ),
+            (
+                "The host reads a TLS handshake, and leaves the rest to the switch.",
+                "h1 curl -sSk -o /dev/null --resolve shady.example:443:10.0.0.2 https://shady.example/large",
+                "alerts 3",
+                "mobius ctl stats",
+            ),
+        ),
+        programs=("curl", "openssl"),
+        servers={80: "python3 web.py", 443: "python3 web.py --tls"},
+        uses_run=True,
+    ),
+    "policy": Lab(
+        "Write a new kind of policy in P4: a limit on each source's SYNs.",
+        (
+            (
+                "Three connections are let through.",
+                "h1 for n in 1 2 3; do curl -sS 10.0.0.2/$n; done",
+            ),
+            (
+                "Your policy drops the fourth one's SYN.",
+                "h1 curl -sS -m 2 10.0.0.2/4",
+                "mobius ctl policy list",
+            ),
+            (
+                "A change of policy starts the counts afresh.",
+                "sh sed -i 's/most: 3/most: 1/' policy.yaml",
+                "mobius ctl reload",
+                "h1 curl -sS 10.0.0.2/5",
+            ),
+        ),
+        programs=("curl",),
+        is_exercise=True,
     ),
 }

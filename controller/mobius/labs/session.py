@@ -17,11 +17,13 @@ from mobius._shared.output import say
 from mobius.errors import MobiusError, printable
 from mobius.labs.catalog import LABS, Lab
 from mobius.labs.prompt import Prompt
+from mobius.runtime.changed_p4 import cache_home
 from mobius.topologies import network
 
 _FOLDER = Path("/run/lab")
 _FILES = Path(__file__).parent / "files"
 _START_SECONDS = 180
+_RUN = ["run", "--inline", "-i", "s1-eth1", "-i", "s1-eth2"]
 _WORKER_MTU = 1600  # with room for the host header
 
 
@@ -42,12 +44,15 @@ def _move_in(name: str) -> None:
         if variable.lower().endswith("_proxy") or variable == "MOBIUS_SOCKET":
             del os.environ[variable]
     os.environ |= {"PATH": f"{_FOLDER}/bin:{os.environ['PATH']}"}
+    os.environ["XDG_CACHE_HOME"] = str(cache_home())  # it has the compiled copy of the P4
     os.environ |= {"HOME": str(_FOLDER), "TMPDIR": str(_FOLDER.parent)}
 
 
-def _topology(lab: Lab) -> Topo:
+def _topology(lab: Lab, uses_run: bool) -> Topo:
     topology = Topo()
-    switch = topology.addSwitch("s1")
+    switch = (
+        topology.addHost("s1", inNamespace=False, ip=None) if uses_run else topology.addSwitch("s1")
+    )
     for port in (1, 2):
         topology.addLink(switch, topology.addHost(f"h{port}", ip=f"10.0.0.{port}"), port, 0)
     for port in lab.sensors:
@@ -82,7 +87,7 @@ class _Started:
             time.sleep(0.1)
 
 
-def _controller(lab: Lab, switch: Any, target: str) -> _Started:
+def _daemon(words: list[str], switch: Any) -> _Started:
     def ready() -> bool:
         asked = subprocess.run(["mobius", "ctl", "stats", "--json"], capture_output=True)
         if asked.returncode:
@@ -91,10 +96,13 @@ def _controller(lab: Lab, switch: Any, target: str) -> _Started:
         states = {each["state"] for each in stats["switches"] + stats["workers"]}
         return states <= {"primary", "running"}
 
-    words = ["mobius", "serve", "-c", "policy.yaml", "--switch", switch.process.address]
-    words += ["--target", target]
+    return _Started(words[0], ["mobius", *words, "-c", "policy.yaml"], ready, switch)
+
+
+def _serve(lab: Lab, switch: Any, target: str, p4: str | None) -> list[str]:
+    words = ["serve", "--switch", switch.process.address, "--target", target]
     words += [f"--worker={port}@cores-eth{port}" for port in lab.workers]
-    return _Started("serve", words, ready, switch)
+    return words + ([f"--p4={p4}"] if p4 else [])
 
 
 def _server(host: Any, port: int, command: str) -> _Started:
@@ -120,11 +128,12 @@ def _introduction(name: str, lab: Lab) -> Iterator[str]:
     yield from ("", f"Leave with exit, Ctrl-D or Ctrl-C. More is in docs/labs/{name}.md.")
 
 
-def _run(name: str, target: str) -> None:
+def _run(name: str, target: str, p4: str | None = None) -> None:
     lab = LABS[name]
     _move_in(name)
-    with network.running(_topology(lab), target) as net:
-        programs = [_controller(lab, net["s1"], target)]
+    uses_run = lab.uses_run and target == "embedded" and not p4
+    with network.running(_topology(lab, uses_run), target) as net:
+        programs = [_daemon(_RUN if uses_run else _serve(lab, net["s1"], target, p4), net["s1"])]
         programs += [_server(net["h2"], port, command) for port, command in lab.servers.items()]
         programs += [_sensor(net[f"sensor{port}"]) for port in lab.sensors]
         for program in programs:

@@ -173,10 +173,12 @@ def _condition(spec: schema.MatchSpec) -> Condition:
 
 def _test(
     spec: schema.PolicySpec, groups: dict[tuple[int, bool], model.PatternGroup]
-) -> model.HeaderTest | model.PatternGroup | model.NthPacket:
+) -> model.HeaderTest | model.PatternGroup | model.NthPacket | model.Custom:
     """`groups` are those made so far, for the policies that share a list through an anchor."""
     if spec.nth_packet is not None:
         return model.NthPacket(spec.nth_packet)
+    if spec.custom is not None:
+        return model.Custom(spec.custom.action, **spec.custom.model_extra or {})
     if spec.headers is not None:
         return model.HeaderTest(tuple(map(_condition, spec.headers)))
     if (key := (id(spec.patterns), spec.nocase)) not in groups:

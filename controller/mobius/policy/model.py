@@ -69,6 +69,23 @@ class NthPacket:
             raise MobiusError(f"the packet number {self.n} is not from 1 to {2**32 - 1}")
 
 
+@dataclass(frozen=True, init=False)
+class Custom:
+    """An action that a changed P4 program has added to the table `policy_memory`."""
+
+    action: str
+    arguments: tuple[tuple[str, int], ...]  # but for `on_match` and `on_mismatch`
+
+    def __init__(self, action: str, /, **arguments: int) -> None:
+        for name, value in arguments.items():
+            if name in ("on_match", "on_mismatch"):
+                raise MobiusError(f"{name} is not the policy's to give; its branches set that")
+            if type(value) is not int or value < 0:
+                raise MobiusError(f"{name}: {value!r} is not a whole number from 0 up")
+        object.__setattr__(self, "action", action)
+        object.__setattr__(self, "arguments", tuple(arguments.items()))
+
+
 @dataclass(frozen=True, slots=True)
 class HeaderTest:
     alternatives: tuple[Condition, ...]
@@ -82,7 +99,7 @@ class PatternGroup:
 @dataclass(frozen=True, slots=True)
 class MemoryCell:
     name: str
-    test: HeaderTest | PatternGroup | NthPacket
+    test: HeaderTest | PatternGroup | NthPacket | Custom
     on_match: Next
     on_mismatch: Next
     location: Location | None = None
@@ -130,9 +147,9 @@ class Definition:
 
 
 def as_test(
-    policy: Match | Iterable[Match] | Patterns | NthPacket,
-) -> HeaderTest | PatternGroup | NthPacket:
-    if isinstance(policy, NthPacket):
+    policy: Match | Iterable[Match] | Patterns | NthPacket | Custom,
+) -> HeaderTest | PatternGroup | NthPacket | Custom:
+    if isinstance(policy, NthPacket | Custom):
         return policy
     if isinstance(policy, Patterns):
         return PatternGroup(policy._patterns)
@@ -174,7 +191,7 @@ class Policy:
     def set_memory(
         self,
         id: int,
-        policy: Match | Iterable[Match] | Patterns | NthPacket,
+        policy: Match | Iterable[Match] | Patterns | NthPacket | Custom,
         next_match: Next,
         next_mismatch: Next,
         *,

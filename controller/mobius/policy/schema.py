@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Field,
     PlainValidator,
     ValidationInfo,
@@ -110,6 +111,15 @@ _Patterns = Annotated[list[_Pattern], FAIL_FAST]
 _Headers = Annotated[list[HeaderSpec], FAIL_FAST]
 
 
+class CustomSpec(Model):
+    """An action of a changed P4 program. The other keys are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[int, Field(ge=0)]]
+
+    action: str
+
+
 class PolicySpec(Model):
     """One pass: a test, and where a packet goes when it matches and when it does not."""
 
@@ -124,13 +134,15 @@ class PolicySpec(Model):
     ] = None
     nocase: bool = False
     nth_packet: Annotated[int, Field(ge=1, lt=2**32)] | None = None
+    custom: CustomSpec | None = None
     match: str | PluginTarget = "out"
     mismatch: str | PluginTarget = "out"
 
     @model_validator(mode="after")
     def _one_test(self) -> Self:
-        if [self.headers, self.patterns, self.nth_packet].count(None) != 2:
-            raise ValueError("a policy has exactly one of `headers`, `patterns` and `nth_packet`")
+        if [self.headers, self.patterns, self.nth_packet, self.custom].count(None) != 3:
+            kinds = "`headers`, `patterns`, `nth_packet` and `custom`"
+            raise ValueError(f"a policy has exactly one of {kinds}")
         return self
 
 

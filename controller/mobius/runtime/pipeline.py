@@ -34,16 +34,22 @@ class Pipeline:
 
 def sized_for_bmv2(pipeline: Pipeline) -> Pipeline:
     """The same program with a smaller flow table. A controller can tell no other difference."""
-    if pipeline is not v1model():
+    names = {table.preamble.alias for table in pipeline.p4info.tables}
+    if pipeline.p4info.pkg_info.arch != "v1model" or "flow_table_size" not in names:
         return pipeline
     program, p4info = json.loads(pipeline.device_config), p4i.P4Info()
     p4info.CopyFrom(pipeline.p4info)
     flows = constants.FLOW_BUCKETS // BMV2_FLOW_BUCKETS
     divisors = {"flow": flows, "side": flows, "stream": constants.STREAMS // BMV2_STREAMS}
+    own = {register.preamble.name for register in v1model().p4info.registers}
+
+    def divisor(name: str) -> int:
+        return divisors.get(name.partition("_")[0], 1) if name in own else 1
+
     for array in program["register_arrays"]:
-        array["size"] //= divisors.get(array["name"].partition("_")[0], 1)
+        array["size"] //= divisor(array["name"])
     for register in p4info.registers:
-        register.size //= divisors.get(register.preamble.name.partition("_")[0], 1)
+        register.size //= divisor(register.preamble.name)
     tables = (table for control in program["pipelines"] for table in control["tables"])
     sizes = next(table for table in tables if table["name"] == "flow_table_size")
     sizes["default_entry"]["action_data"] = [hex(BMV2_FLOW_BUCKETS), hex(BMV2_STREAMS)]

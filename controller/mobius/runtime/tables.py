@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mobius._shared.messages import p4i, p4r
 from mobius.compiler.entries import LANES, Entry, Key
+from mobius.errors import MobiusError
 
 UPDATES_PER_REQUEST = 2000
 _LANE = re.compile(r"lane\d+\.patterns")
@@ -60,8 +61,12 @@ class Table:
         fields = self._anything.copy()
         fields.update(entry.match)
         arguments = dict(entry.arguments)
-        parameters = self._parameters[entry.action]
-        if len(fields) != len(self._fields) or arguments.keys() != parameters.keys():
+        if (parameters := self._parameters.get(entry.action)) is None:
+            raise MobiusError(f"the P4's {self.name} has no action '{entry.action}'; see --p4")
+        if arguments.keys() != parameters.keys():
+            taken, given = ", ".join(parameters), ", ".join(arguments)
+            raise MobiusError(f"the P4's action '{entry.action}' takes {taken}, and not {given}")
+        if len(fields) != len(self._fields):
             raise ValueError(f"{entry} does not fit the P4Info")
         call = entry.action, tuple([arguments[name] for name in parameters])
         return (tuple(fields.values()), entry.priority), call

@@ -1,0 +1,4 @@
+version: 1
+inline: true
+rules:
+  files: lab.rules
