@@ -76,10 +76,11 @@ class _Traffic(threading.Thread):
             request = b"GET /%s HTTP/1.0\r\n\r\n" % (b"planted-secret" if planted else b"")
             reply = chance.randbytes(chance.randrange(1, 12_000))
             frames = connection([(True, request), (False, reply)], client, port)
+            if port == 23:  # no server answers a SYN that is denied
+                frames = frames[:1]
             for frame in frames:
                 self._taps[1].send(frame)
-            denied = sum(frame[36:38] == b"\0\x17" for frame in frames)
-            self.counts.update(sent=len(frames), denied=denied, planted=planted and port != 23)
+            self.counts.update(sent=len(frames), denied=port == 23, planted=planted and port != 23)
             self.collect()
             if self.stopping.wait(len(frames) / self._rate):
                 return
