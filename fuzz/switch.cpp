@@ -33,7 +33,7 @@ Device& ready_switch() {
   device.load("", read_layout(numbers), parts[1], 8);
   for (size_t i = 2; i < parts.size(); ++i) device.write(parts[i]);
   device.with_pipeline([](auto& pipeline) {
-    for (const uint16_t port : {1, 2}) pipeline->clone_sessions[port + 1] = {{port, 0}};
+    for (const uint16_t port : {1, 2}) pipeline->clone_sessions[port + 1].each = {{port, 0}};
   });
   return device;
 }

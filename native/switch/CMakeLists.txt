@@ -1,16 +1,17 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+find_library(PCAP_LIBRARY pcap REQUIRED)
 
 nanobind_add_module(switch_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  arrays.cpp blocks.cpp control.cpp device.cpp entities.cpp filters.cpp forwarding.cpp
-  layout.cpp module.cpp pipeline.cpp ports.cpp sweep.cpp table.cpp ../source/fanout.cpp
-  ../source/interface.cpp ../source/offloads.cpp)
+  arrays.cpp blocks.cpp device.cpp entities.cpp filters.cpp forwarding.cpp
+  layout.cpp module.cpp pipeline.cpp ports.cpp profile.cpp reads.cpp sweep.cpp table.cpp writes.cpp
+  ../log/capture_writer.cpp ../source/fanout.cpp ../source/interface.cpp ../source/offloads.cpp)
 # As one unit, it compiles in half the time.
 set_target_properties(switch_native PROPERTIES OUTPUT_NAME _native UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 0
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(switch_native PRIVATE .. ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(switch_native PRIVATE .. ${PROJECT_SOURCE_DIR}/p4src ${PROTOZERO_INCLUDE_DIR})
 target_compile_options(switch_native PRIVATE -O2 ${MOBIUS_WARNINGS})
-target_link_libraries(switch_native PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(switch_native PRIVATE ${CMAKE_DL_LIBS} ${PCAP_LIBRARY})
 install(TARGETS switch_native LIBRARY DESTINATION mobius/embedded)
 install(DIRECTORY include DESTINATION mobius/embedded)
 

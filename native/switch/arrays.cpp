@@ -7,36 +7,32 @@ namespace {
 
 using protozero::pbf_writer;
 
-// CounterEntry and RegisterEntry; Index; P4Data.
-enum : uint32_t { kArrayId = 1, kIndex = 2, kCellData = 3, kIndexValue = 1, kBitstring = 1 };
+// CounterEntry, MeterEntry and RegisterEntry; Index; P4Data.
+enum : uint32_t { kArrayId = 1, kIndex = 2, kCellData = 3, kColourCounters = 4 };
+enum : uint32_t { kIndexValue = 1, kBitstring = 1 };
 
 constexpr size_t kMostCellsRead = 1 << 22;
 
-struct ArrayMessage {
-  uint32_t kind;
-  Wire wire;
-
-  bool names(const ArrayLayout& array) const {
-    const Word id = find_number(wire, kArrayId);
-    return array.kind == kind && (!id || id == array.id);
+// The arrays that an entry names: one, or all of its kind.
+std::vector<const ArrayLayout*> find_arrays(const Pipeline& pipeline, uint32_t kind, Wire entry) {
+  if (kind == tags::kMeterEntry) require_no_colour_counters(find_bytes(entry, kColourCounters));
+  const Word id = find_number(entry, kArrayId);
+  std::vector<const ArrayLayout*> arrays;
+  for (const ArrayLayout& array : pipeline.all_arrays()) {
+    if (array.kind == kind && (!id || id == array.id)) arrays.push_back(&array);
   }
+  require(!id || !arrays.empty(), kNotFound, "no array of its kind has this ID");
+  return arrays;
+}
 
-  // As [first, end).
-  std::pair<size_t, size_t> cells(const ArrayLayout& array) const {
-    const auto given = find_bytes(wire, kIndex);
-    if (!given) return {0, array.size};
-    const Word index = find_number(*given, kIndexValue);
-    require(int64_t(index) >= 0, kInvalidArgument, "an index is negative");
-    require(index < array.size, kOutOfRange, "an index is past the end of the array");
-    return {index, index + 1};
-  }
-};
-
-std::optional<ArrayMessage> find_array_message(Wire entity) {
-  for (const uint32_t kind : {tags::kCounterEntry, tags::kRegisterEntry}) {
-    if (const auto wire = find_bytes(entity, kind)) return ArrayMessage{kind, *wire};
-  }
-  return {};
+// As [first, end).
+std::pair<size_t, size_t> find_cells(const ArrayLayout& array, Wire entry) {
+  const auto given = find_bytes(entry, kIndex);
+  if (!given) return {0, array.size};
+  const Word index = find_number(*given, kIndexValue);
+  require(int64_t(index) >= 0, kInvalidArgument, "an index is negative");
+  require(index < array.size, kOutOfRange, "an index is past the end of the array");
+  return {index, index + 1};
 }
 
 // A register's cell has its value's words from the top, and last the bits that are left.
@@ -100,63 +96,54 @@ void encode_register(const ArrayLayout& array, const uint8_t* cell, pbf_writer& 
 
 }  // namespace
 
-bool write_array(Pipeline& pipeline, bool is_modify, Wire entity) {
-  const auto message = find_array_message(entity);
-  if (!message) return false;
-  require(is_modify, kInvalidArgument, "an array's cells can only be modified");
-  require(find_number(message->wire, kArrayId), kInvalidArgument, "a write needs its array's ID");
-  const auto array = std::ranges::find_if(pipeline.all_arrays(),
-                                          [&](const auto& each) { return message->names(each); });
-  require(array != pipeline.all_arrays().end(), kNotFound, "no array of its kind has this ID");
-  auto [index, end] = message->cells(*array);
-  const auto data = find_bytes(message->wire, kCellData);
-  std::vector<uint8_t> value(array->cell_bytes);
-  if (array->kind == tags::kRegisterEntry) {
-    decode_register(*array, data, value.data());
+void write_array(Pipeline& pipeline, uint32_t kind, Wire entry) {
+  require(find_number(entry, kArrayId), kInvalidArgument, "a write needs its array's ID");
+  const ArrayLayout& array = *find_arrays(pipeline, kind, entry).front();
+  auto [index, end] = find_cells(array, entry);
+  const auto data = find_bytes(entry, kCellData);
+  std::vector<uint8_t> value(array.cell_bytes);
+  const auto set = [&](const auto& given) { std::memcpy(value.data(), &given, sizeof given); };
+  if (kind == tags::kRegisterEntry) {
+    decode_register(array, data, value.data());
+  } else if (kind == tags::kMeterEntry) {
+    set(decode_meter(data));
   } else {
-    if (!data) return true;
-    const Counter counter = decode_counter(*data);
-    std::memcpy(value.data(), &counter, sizeof counter);
+    if (!data) return;
+    set(decode_counter(*data));
   }
   for (; index < end; ++index) {
-    uint8_t* const cell = pipeline.cell(*array, index);
+    uint8_t* const cell = pipeline.cell(array, index);
     // Clearing what is clear would commit pages that were never used.
     if (std::memcmp(cell, value.data(), value.size())) std::ranges::copy(value, cell);
   }
-  return true;
 }
 
-bool read_array(Pipeline& pipeline, Wire entity, Responses& responses) {
-  const auto message = find_array_message(entity);
-  if (!message) return false;
-  std::vector<const ArrayLayout*> arrays;
+void read_array(Pipeline& pipeline, uint32_t kind, Wire entry, Responses& responses) {
+  const auto arrays = find_arrays(pipeline, kind, entry);
   size_t cells = 0;
-  for (const ArrayLayout& array : pipeline.all_arrays()) {
-    if (!message->names(array)) continue;
-    const auto [first, end] = message->cells(array);
+  for (const ArrayLayout* array : arrays) {
+    const auto [first, end] = find_cells(*array, entry);
     cells += end - first;
-    arrays.push_back(&array);
   }
-  require(!arrays.empty() || !find_number(message->wire, kArrayId), kNotFound,
-          "no array of its kind has this ID");
   require(cells <= kMostCellsRead, kResourceExhausted, "a read takes up to 4,194,304 cells");
   std::string bytes;
   for (const ArrayLayout* array : arrays) {
-    for (auto [index, end] = message->cells(*array); index < end; ++index) {
+    for (auto [index, end] = find_cells(*array, entry); index < end; ++index) {
       bytes.clear();
-      pbf_writer entry(bytes);
-      entry.add_uint32(kArrayId, array->id);
-      pbf_writer(entry, kIndex).add_uint64(kIndexValue, index);
+      pbf_writer message(bytes);
+      message.add_uint32(kArrayId, array->id);
+      pbf_writer(message, kIndex).add_uint64(kIndexValue, index);
       const uint8_t* const cell = pipeline.cell(*array, index);
-      if (array->kind == tags::kRegisterEntry) {
-        encode_register(*array, cell, entry);
+      if (kind == tags::kRegisterEntry) {
+        encode_register(*array, cell, message);
+      } else if (kind == tags::kMeterEntry) {
+        encode_meter(*reinterpret_cast<const Meter*>(cell), kCellData, message);
       } else {
-        encode_counter(*reinterpret_cast<const Counter*>(cell), kCellData, entry);
+        encode_counter(*reinterpret_cast<const Counter*>(cell), kCellData, message);
       }
-      responses.add(array->kind, bytes);
+      responses.add(kind, bytes);
     }
   }
-  return true;
 }
 
 }  // namespace mobius::embedded

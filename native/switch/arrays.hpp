@@ -1,4 +1,4 @@
-// P4Runtime's Write and Read for indexed counters and registers.
+// P4Runtime's Write and Read for registers, and indexed counters and meters.
 #pragma once
 
 #include "entities.hpp"
@@ -6,8 +6,8 @@
 
 namespace mobius::embedded {
 
-// Both give false if the Entity is of another kind.
-bool write_array(Pipeline& pipeline, bool is_modify, Wire entity);
-bool read_array(Pipeline& pipeline, Wire entity, Responses& responses);
+// `kind` is the entry's number in Entity.
+void write_array(Pipeline& pipeline, uint32_t kind, Wire entry);
+void read_array(Pipeline& pipeline, uint32_t kind, Wire entry, Responses& responses);
 
 }  // namespace mobius::embedded

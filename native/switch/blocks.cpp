@@ -115,13 +115,11 @@ class Builder {
   Target add_record(Row& row) {
     const Target target = 2 * words_.size();
     words_.insert(words_.end(), row.second.record.begin(), row.second.record.end());
-    if (layout_.counted) words_.back() = reinterpret_cast<Word>(&row.second.counter);
     return target;
   }
 
   // Equal records are stored once, and their neighbouring intervals then merge.
   Target share_record(Row& row) {
-    if (layout_.counted) return add_record(row);
     Target& target = records_[row.second.record];
     return target = target ? target : add_record(row);
   }

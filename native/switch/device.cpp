@@ -9,10 +9,7 @@ constexpr size_t kUpdatesPerTurn = 256;  // packets get their turn in between
 class Updates {
  public:
   explicit Updates(Wire request) {
-    for (protozero::pbf_reader reader(request);
-         reader.next(kRequestUpdates, protozero::pbf_wire_type::length_delimited);) {
-      updates_.push_back(reader.get_view());
-    }
+    for_each_bytes(request, kRequestUpdates, [&](Wire update) { updates_.push_back(update); });
   }
 
   // Applies the next few updates, and says whether there are more.
@@ -50,6 +47,18 @@ void Device::load(const std::string& library, const Layout& layout, Wire entries
     throw std::runtime_error(std::string("a constant entry is bad: ") + entry.refusal.message);
   }
   with_pipeline([&](auto& pipeline) { pipeline.swap(loaded); });
+}
+
+void Device::adopt(Device& other) {
+  auto taken = other.with_pipeline([](auto& pipeline) { return std::move(pipeline); });
+  with_pipeline([&](auto& pipeline) { pipeline.swap(taken); });
+}
+
+std::optional<std::vector<std::string>> Device::read(Wire entity) {
+  const std::lock_guard held(mutex_);
+  Responses responses{[this] { unlock(), lock(); }};
+  if (!read_entity(*pipeline_, entity, responses)) return {};
+  return std::move(responses.serialized);
 }
 
 std::vector<Unapplied> Device::write(Wire request) {

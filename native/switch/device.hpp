@@ -30,7 +30,12 @@ class Device final : public Switch {
 
   // `entries` is a WriteRequest with the entries that the program itself declares.
   void load(const std::string& library, const Layout& layout, Wire entries, uint32_t queues);
+  // Takes the other's pipeline, with all that was written to it, in place of its own.
+  void adopt(Device& other);
   std::vector<Unapplied> write(Wire request);
+  // Serialized ReadResponses, or nothing for an entity that is the caller's to read. Packets get
+  // turns meanwhile, so the caller keeps writes and loads away.
+  std::optional<std::vector<std::string>> read(Wire entity);
   // Appends to `output`. Without a program, every frame is dropped.
   void process(Bytes batch, Batch& output);
 

@@ -14,9 +14,10 @@ using protozero::pbf_writer;
 
 constexpr size_t kMostFields = 256;  // of a key or an action; the translator refuses more
 
-// FieldMatch, the kinds of match within it, TableAction, Action, Param and CounterData.
-enum : uint32_t { kFieldId = 1, kValue = 1, kSecond = 2, kDirectAction = 1, kActionId = 1 };
+// FieldMatch, the kinds of match within it, Action, Param, CounterData and MeterConfig.
+enum : uint32_t { kFieldId = 1, kValue = 1, kSecond = 2 };
 enum : uint32_t { kParams = 4, kParamId = 2, kParamValue = 3, kBytes = 1, kPackets = 2 };
+enum : uint32_t { kCir = 1, kCburst = 2, kPir = 3, kPburst = 4, kEburst = 5 };
 
 void put_byte(Word* words, size_t position, Word byte) {
   words[position / 64] |= byte << position % 64;
@@ -120,9 +121,7 @@ void add_shortest(pbf_writer& message, uint32_t tag, const std::string& bytes) {
 
 std::optional<Wire> find_bytes(Wire message, uint32_t tag) {
   std::optional<Wire> found;
-  for (pbf_reader reader(message); reader.next(tag, protozero::pbf_wire_type::length_delimited);) {
-    found = reader.get_view();
-  }
+  for_each_bytes(message, tag, [&](Wire each) { found = each; });
   return found;
 }
 
@@ -134,8 +133,22 @@ uint64_t find_number(Wire message, uint32_t tag) {
   return found;
 }
 
+std::pair<uint32_t, Wire> open_entity(Wire entity) {
+  std::pair<uint32_t, Wire> found;
+  for (pbf_reader reader(entity); reader.next();) {
+    const uint32_t tag = reader.tag();
+    if (tag <= tags::kLastEntity && reader.tag_and_type() == bytes_field(tag)) {
+      found = {tag, reader.get_view()};
+    } else {
+      reader.skip();
+    }
+  }
+  return found;
+}
+
 void Responses::add(uint32_t kind, const std::string& message) {
-  constexpr uint32_t kEntities = 1;
+  constexpr uint32_t kEntities = 1, kEntitiesPerTurn = 1024;
+  if (++count % kEntitiesPerTurn == 0) pause();
   if (serialized.empty() || serialized.back().size() > 1 << 20) serialized.emplace_back();
   pbf_writer response(serialized.back());
   pbf_writer(response, kEntities).add_message(kind, message);
@@ -171,11 +184,19 @@ TableEntryMessage::TableEntryMessage(Wire bytes) : wire(bytes) {
         pbf_writer(metadata).add_bytes(kMetadata, reader.get_view());
         break;
       case bytes_field(kMeterConfig):
+        meter_config = reader.get_view();
+        break;
       case bytes_field(kMeterCounterData):
+        colour_counters = reader.get_view();
+        break;
       case number_field(kIdleTimeout):
-      case bytes_field(kTimeSinceHit):
+        idle_timeout_ns = reader.get_int64();
+        break;
       case number_field(kIsConst):
-        has_foreign_part = true;
+        is_const = reader.get_uint64();
+        break;
+      case bytes_field(kTimeSinceHit):
+        wants_time_since_hit = true;
         [[fallthrough]];
       default:
         reader.skip();
@@ -187,43 +208,44 @@ void decode_match(const TableLayout& layout, const TableEntryMessage& message, M
   require(layout.prioritised ? message.priority > 0 : message.priority == 0, kInvalidArgument,
           "an entry has a priority if, and only if, its table has ternary, range or optional keys");
   require(!layout.fields.empty(), kInvalidArgument, "a table with no key has only a default entry");
+  decode_fields(layout, message.wire, tags::kMatch, match);
+  match.back() = message.priority;
+}
+
+void decode_fields(const TableLayout& layout, Wire message, uint32_t tag, Match& match) {
   const size_t rest_words = layout.key_words - layout.exact_words;
   match.assign(layout.key_words + rest_words + 1, 0);
-  match.back() = message.priority;
   Word* const seconds = match.data() + rest_words;
   std::bitset<kMostFields> seen;
-  for (pbf_reader reader(message.wire);
-       reader.next(tags::kMatch, protozero::pbf_wire_type::length_delimited);) {
-    const Wire wire = reader.get_view();
+  for_each_bytes(message, tag, [&](Wire wire) {
     const auto id_of = [](const MatchField& field) { return field.place.id; };
     decode_field(claim(layout.fields, find_number(wire, kFieldId), id_of, seen), wire, match.data(),
                  seconds);
-  }
+  });
   for (size_t i = 0; i < layout.fields.size(); ++i) {
-    if (seen[i]) continue;
-    const MatchField& field = layout.fields[i];
-    require(field.kind != MatchKind::kExact, kInvalidArgument, "an exact field is missing");
-    if (field.kind == MatchKind::kRange) put_ones(seconds, field.place, field.place.width);
+    const auto& [place, kind] = layout.fields[i];
+    require(seen[i] || kind != MatchKind::kExact, kInvalidArgument, "an exact field is missing");
+    // A value set searches all its fields as one that is masked.
+    const bool is_masked = kind == MatchKind::kExact && layout.is_value_set;
+    if (is_masked || (kind == MatchKind::kRange && !seen[i])) put_ones(seconds, place, place.width);
   }
 }
 
-void decode_action(const TableLayout& layout, Wire table_action, bool is_default, Words& record) {
-  const auto wire = find_bytes(table_action, kDirectAction);
-  require(wire.has_value(), kInvalidArgument, "the table takes an action and its parameters");
+void decode_action(const TableLayout& layout, std::optional<Wire> wire, bool is_default,
+                   Words& record) {
+  require(wire.has_value(), kInvalidArgument, "an action and its parameters are needed");
   const auto action =
-      std::ranges::find(layout.actions, find_number(*wire, kActionId), &ActionLayout::id);
+      std::ranges::find(layout.actions, find_number(*wire, tags::kActionId), &ActionLayout::id);
   require(action != layout.actions.end(), kInvalidArgument, "the table has no such action");
   require(action->scope != (is_default ? Scope::kTableOnly : Scope::kDefaultOnly),
           kPermissionDenied, "the action's scope does not allow it here");
   record.assign(layout.record_words, 0);
   record.front() = action - layout.actions.begin();
   std::bitset<kMostFields> seen;
-  for (pbf_reader reader(*wire);
-       reader.next(kParams, protozero::pbf_wire_type::length_delimited);) {
-    const Wire param = reader.get_view();
+  for_each_bytes(*wire, kParams, [&](Wire param) {
     const Place& place = claim(action->parameters, find_number(param, kParamId), &Place::id, seen);
     put_value(record.data(), place, find_bytes(param, kParamValue));
-  }
+  });
   require(seen.count() == action->parameters.size(), kInvalidArgument, "a parameter is missing");
 }
 
@@ -231,11 +253,30 @@ Counter decode_counter(Wire data) {
   return {find_number(data, kPackets), find_number(data, kBytes)};
 }
 
-void encode_match(const TableLayout& layout, const Match& match, pbf_writer& entry) {
+Meter decode_meter(std::optional<Wire> config) {
+  if (!config) return {};
+  const auto bucket = [&](uint32_t rate, uint32_t burst) {
+    const Bucket given{find_number(*config, rate), find_number(*config, burst), 0};
+    require(int64_t(given.rate | given.burst) >= 0, kInvalidArgument,
+            "a rate or a burst is negative");
+    return given;
+  };
+  const Meter meter{bucket(kCir, kCburst), bucket(kPir, kPburst), 0, true};
+  require(meter.committed.rate <= meter.peak.rate, kInvalidArgument, "the CIR is above the PIR");
+  require(!find_number(*config, kEburst), kInvalidArgument, "a two-rate meter has no eburst");
+  return meter;
+}
+
+void require_no_colour_counters(std::optional<Wire> counters) {
+  require(!counters, kUnimplemented, "meters do not count their colours");
+}
+
+void encode_fields(const TableLayout& layout, const Match& match, uint32_t tag,
+                   pbf_writer& parent) {
   const Word* const seconds = match.data() + layout.key_words - layout.exact_words;
   for (const MatchField& field : layout.fields) {
     if (matches_anything(field, match.data(), seconds)) continue;
-    pbf_writer message(entry, tags::kMatch);
+    pbf_writer message(parent, tag);
     message.add_uint32(kFieldId, field.place.id);
     pbf_writer body(message, uint32_t(field.kind));
     add_shortest(body, kValue, get_value(match.data(), field.place));
@@ -245,19 +286,27 @@ void encode_match(const TableLayout& layout, const Match& match, pbf_writer& ent
       add_shortest(body, kSecond, get_value(seconds, field.place));
     }
   }
-  entry.add_int32(tags::kPriority, match.back());
 }
 
-void encode_action(const TableLayout& layout, const Words& record, pbf_writer& entry) {
+void encode_action(const TableLayout& layout, const Words& record, uint32_t tag,
+                   pbf_writer& parent) {
   const ActionLayout& action = layout.actions[uint16_t(record.front())];
-  pbf_writer table_action(entry, tags::kAction);
-  pbf_writer message(table_action, kDirectAction);
-  message.add_uint32(kActionId, action.id);
+  pbf_writer message(parent, tag);
+  message.add_uint32(tags::kActionId, action.id);
   for (const Place& place : action.parameters) {
     pbf_writer param(message, kParams);
     param.add_uint32(kParamId, place.id);
     add_shortest(param, kParamValue, get_value(record.data(), place));
   }
+}
+
+void encode_meter(const Meter& meter, uint32_t tag, pbf_writer& parent) {
+  if (!meter.is_configured) return;
+  pbf_writer config(parent, tag);
+  config.add_uint64(kCir, meter.committed.rate);
+  config.add_uint64(kCburst, meter.committed.burst);
+  config.add_uint64(kPir, meter.peak.rate);
+  config.add_uint64(kPburst, meter.peak.burst);
 }
 
 void encode_counter(const Counter& counter, uint32_t tag, pbf_writer& parent) {

@@ -1,6 +1,7 @@
-// P4Runtime's table and counter messages, to and from their wire form.
+// P4Runtime's table entries, counters and meters, to and from their wire form.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
@@ -19,10 +20,14 @@ enum class Code {
   kAlreadyExists = 6,
   kPermissionDenied = 7,
   kResourceExhausted = 8,
+  kFailedPrecondition = 9,
   kOutOfRange = 11,
+  kUnimplemented = 12,
 };
 
 using enum Code;
+
+enum UpdateType : uint64_t { kInsert = 1, kModify = 2, kDelete = 3 };
 
 struct Refusal {
   Code code;
@@ -48,21 +53,42 @@ constexpr uint32_t bytes_field(uint32_t tag) {
 std::optional<Wire> find_bytes(Wire message, uint32_t tag);
 uint64_t find_number(Wire message, uint32_t tag);
 
+template <typename Visit>
+void for_each_bytes(Wire message, uint32_t tag, Visit visit) {
+  for (protozero::pbf_reader reader(message);
+       reader.next(tag, protozero::pbf_wire_type::length_delimited);) {
+    visit(reader.get_view());
+  }
+}
+
+// The number of an Entity's member, or 0 if it has none, and that member.
+std::pair<uint32_t, Wire> open_entity(Wire entity);
+
 namespace tags {
 enum Entity : uint32_t {
   kTableEntry = 2,
+  kProfileMember = 3,
+  kProfileGroup = 4,
+  kMeterEntry = 5,
+  kDirectMeterEntry = 6,
   kCounterEntry = 7,
   kDirectCounterEntry = 8,
-  kRegisterEntry = 11
+  kValueSetEntry = 10,
+  kRegisterEntry = 11,
+  kLastEntity = 12,
 };
-enum DirectCounterEntry : uint32_t { kCountedEntry = 1, kDirectData = 2 };
+enum DirectEntry : uint32_t { kOwner = 1, kDirectData = 2, kDirectColourCounters = 3 };
+enum ValueSetEntry : uint32_t { kValueSetId = 1, kValueSetMembers = 2, kMemberMatch = 1 };
+enum TableAction : uint32_t { kDirectAction = 1, kActionId = 1 };
 }  // namespace tags
 
 // ReadResponses that are small enough for gRPC.
 struct Responses {
   void add(uint32_t kind, const std::string& message);
 
-  std::vector<std::string> serialized;
+  std::function<void()> pause;  // called now and then, to let packets through
+  std::vector<std::string> serialized{};
+  size_t count = 0;
 };
 
 struct TableEntryMessage {
@@ -71,9 +97,9 @@ struct TableEntryMessage {
   Wire wire;
   uint32_t table_id = 0;
   int32_t priority = 0;
-  bool has_match = false, is_default = false;
-  bool has_foreign_part = false;  // for a meter or an idle timeout, which no table here has
-  std::optional<Wire> action, counter_data;
+  int64_t idle_timeout_ns = 0;
+  bool has_match = false, is_default = false, is_const = false, wants_time_since_hit = false;
+  std::optional<Wire> action, counter_data, meter_config, colour_counters;
   std::string metadata;
 };
 
@@ -85,11 +111,18 @@ void add_shortest(protozero::pbf_writer& message, uint32_t tag, const std::strin
 
 // The decoders throw a Refusal for whatever the specification forbids.
 void decode_match(const TableLayout& layout, const TableEntryMessage& message, Match& match);
-void decode_action(const TableLayout& layout, Wire action, bool is_default, Words& record);
+void decode_fields(const TableLayout& layout, Wire message, uint32_t tag, Match& match);
+void decode_action(const TableLayout& layout, std::optional<Wire> action, bool is_default,
+                   Words& record);
 Counter decode_counter(Wire data);
+Meter decode_meter(std::optional<Wire> config);
+void require_no_colour_counters(std::optional<Wire> counters);
 
-void encode_match(const TableLayout& layout, const Match& match, protozero::pbf_writer& entry);
-void encode_action(const TableLayout& layout, const Words& record, protozero::pbf_writer& entry);
+void encode_fields(const TableLayout& layout, const Match& match, uint32_t tag,
+                   protozero::pbf_writer& parent);
+void encode_action(const TableLayout& layout, const Words& record, uint32_t tag,
+                   protozero::pbf_writer& parent);
+void encode_meter(const Meter& meter, uint32_t tag, protozero::pbf_writer& parent);
 void encode_counter(const Counter& counter, uint32_t tag, protozero::pbf_writer& parent);
 
 namespace tags {

@@ -1,5 +1,6 @@
 // What simple_switch does between the parser, the controls and the deparser.
 #include <algorithm>
+#include <utility>
 
 #include "pipeline.hpp"
 
@@ -28,6 +29,7 @@ Pipeline::BufferPtr Pipeline::take_buffer() {
   }
   BufferPtr buffer = std::move(spare_buffers_.back());
   spare_buffers_.pop_back();
+  buffer->trim = 0;
   return buffer;
 }
 
@@ -46,7 +48,7 @@ Pipeline::BufferPtr Pipeline::admit(Bytes frame) {
   copy_bytes(frame, packet.bytes + packet.start);
   restart(packet, kNormal);
   packet.standard.ingress_port = ingress_port_;
-  packet.standard.ingress_global_timestamp = time_ns_ / 1000 & kTimestampMask;
+  packet.standard.ingress_global_timestamp = time_ns / 1000 & kTimestampMask;
   return buffer;
 }
 
@@ -64,7 +66,7 @@ void Pipeline::process(const RecordHead& head, Bytes frame, Batch& output) {
     ++losses.oversize;
     return;
   }
-  time_ns_ = head.time_ns;
+  time_ns = head.time_ns;
   budget = kBudget;
   ingress_port_ = head.port & kDropPort;
   BufferPtr buffer = admit(frame);
@@ -77,7 +79,7 @@ void Pipeline::process(const RecordHead& head, Bytes frame, Batch& output) {
   }
   egress_queue_.clear();
   next_in_queue_ = 0;
-  losses.looping += budget < 0;
+  if (budget < 0) ++(std::exchange(has_failed_, false) ? losses.asserted : losses.looping);
 }
 
 void Pipeline::run_ingress(BufferPtr& buffer) {
@@ -106,10 +108,17 @@ void Pipeline::enqueue(BufferPtr& buffer, uint16_t port) {
   egress_queue_.push_back(std::move(buffer));
 }
 
-void Pipeline::replicate(const Packet& packet, const std::vector<Replica>& replicas) {
-  for (const Replica& replica : replicas) {
+void Pipeline::replicate(const Packet& packet, const Replicas& replicas) {
+  for (const Replica& replica : replicas.each) {
     BufferPtr buffer = copy(packet);
-    buffer->packet().standard.egress_rid = replica.instance;
+    Packet& made = buffer->packet();
+    made.standard.egress_rid = replica.instance;
+    if (replicas.longest && made.length > replicas.longest) {
+      const uint32_t excess = made.length - replicas.longest;
+      buffer->trim = excess - std::min(excess, made.end - made.cursor);
+      made.end -= excess - buffer->trim;
+      made.length = replicas.longest;
+    }
     enqueue(buffer, replica.port);
     release(std::move(buffer));
   }
@@ -148,7 +157,7 @@ void Pipeline::run_egress(BufferPtr& buffer, Batch& output) {
   Packet& packet = buffer->packet();
   Standard& standard = packet.standard;
   const uint32_t port = standard.egress_port;
-  standard.enq_timestamp = standard.egress_global_timestamp = time_ns_ / 1000 & kTimestampMask;
+  standard.enq_timestamp = standard.egress_global_timestamp = time_ns / 1000 & kTimestampMask;
   standard.egress_spec = 0;
   standard.packet_length = packet.length;
   program_.egress(*this, packet);
@@ -163,7 +172,8 @@ void Pipeline::run_egress(BufferPtr& buffer, Batch& output) {
     uint8_t* const frame = output.room_for(program_.header_bytes + payload);
     const uint32_t headers = program_.deparse(*this, packet, frame) - frame;
     std::memcpy(frame + headers, packet.bytes + packet.cursor, payload);
-    output.add({std::min(headers + payload, packet.requests.truncate - 1), port, time_ns_});
+    const uint32_t size = headers - std::min(headers, buffer->trim) + payload;
+    output.add({std::min(size, packet.requests.truncate - 1), port, time_ns});
     if (priorities) priorities->push_back(standard.priority);
     return;
   }

@@ -35,10 +35,14 @@ class LayoutReader {
   void read(ArrayLayout& a) {
     (*this)(a.kind, a.id, a.offset, a.size, a.width, a.cell_bytes, a.is_signed);
   }
+  void read(ProfileLayout& p) {
+    (*this)(p.id, p.table, p.size, p.has_selector, p.max_group_size, p.sized_by_members,
+            p.max_weight);
+  }
   void read(TableLayout& t) {
-    (*this)(t.id, t.hidden, t.capacity, t.const_entries, t.const_default, t.counted, t.prioritised,
-            t.index, t.small_keys, t.exact_words, t.key_words, t.record_words, t.fields, t.actions,
-            t.default_record);
+    (*this)(t.id, t.hidden, t.capacity, t.const_entries, t.const_default, t.counted, t.metered,
+            t.ages, t.prioritised, t.profile, t.is_value_set, t.index, t.small_keys, t.exact_words,
+            t.key_words, t.record_words, t.fields, t.actions, t.default_record);
   }
 
   std::span<const Word> numbers_;
@@ -48,7 +52,8 @@ class LayoutReader {
 
 Layout read_layout(std::span<const Word> numbers) {
   Layout layout;
-  LayoutReader{numbers}(layout.memory_bytes, layout.tables, layout.sweeps, layout.arrays);
+  LayoutReader{numbers}(layout.memory_bytes, layout.tables, layout.sweeps, layout.arrays,
+                        layout.profiles);
   return layout;
 }
 

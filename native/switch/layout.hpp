@@ -34,12 +34,20 @@ struct ActionLayout {
 };
 
 struct TableLayout {
-  Word id, hidden, capacity, const_entries, const_default, counted, prioritised;
+  Word id, hidden, capacity, const_entries, const_default, counted, metered, ages, prioritised;
+  Word profile;       // one more than its number, if the table is indirect
+  Word is_value_set;  // of the parser; such a table is hidden, and its entries have no action
   Index index;
   Word small_keys, exact_words, key_words, record_words;
   std::vector<MatchField> fields;
   std::vector<ActionLayout> actions;
   Words default_record;
+
+  bool has_resources() const { return counted || metered || ages || profile; }
+};
+
+struct ProfileLayout {
+  Word id, table, size, has_selector, max_group_size, sized_by_members, max_weight;
 };
 
 // Tables of one shape that are applied in a row, to slices of one value a byte apart.
@@ -48,7 +56,7 @@ struct SweepLayout {
   Words tables;
 };
 
-// Indexed counters or registers, as a piece of the switch's memory.
+// Registers, or indexed counters or meters, as a piece of the switch's memory.
 struct ArrayLayout {
   Word kind;  // the number of its member of Entity
   Word id, offset, size, width, cell_bytes, is_signed;
@@ -59,6 +67,7 @@ struct Layout {
   std::vector<TableLayout> tables;
   std::vector<SweepLayout> sweeps;
   std::vector<ArrayLayout> arrays;
+  std::vector<ProfileLayout> profiles;
 };
 
 Layout read_layout(std::span<const Word> numbers);

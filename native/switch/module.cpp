@@ -51,18 +51,33 @@ nb::list write(Device& device, const nb::bytes& request) {
   return unapplied;
 }
 
+nb::list to_list(const std::vector<std::string>& messages) {
+  nb::list list;
+  for (const std::string& each : messages) list.append(nb::bytes(each.data(), each.size()));
+  return list;
+}
+
 nb::tuple read(Device& device, const nb::bytes& entity) {
   const Wire wire = as_wire(entity);
-  nb::list responses;
   try {
-    const auto read_from = [&](Pipeline& pipeline) { return read_entity(pipeline, wire); };
-    for (const std::string& response : with_loaded(device, read_from)) {
-      responses.append(nb::bytes(response.data(), response.size()));
-    }
+    const auto responses = without_gil([&] { return device.read(wire); });
+    return nb::make_tuple(int(Code::kOk), "",
+                          responses ? nb::object(to_list(*responses)) : nb::none());
   } catch (const Refusal& refusal) {
-    return nb::make_tuple(int(refusal.code), refusal.message, responses);
+    return nb::make_tuple(int(refusal.code), refusal.message, nb::none());
   }
-  return nb::make_tuple(int(Code::kOk), "", responses);
+}
+
+nb::list take_idle(Device& device, uint64_t now_ns) {
+  return to_list(
+      with_loaded(device, [&](Pipeline& pipeline) { return take_idle_entries(pipeline, now_ns); }));
+}
+
+void set_down_ports(Device& device, const std::vector<uint16_t>& ports) {
+  with_loaded(device, [&](Pipeline& pipeline) {
+    pipeline.down_ports.reset();
+    for (const uint16_t port : ports) pipeline.down_ports.set(port);
+  });
 }
 
 nb::bytes process(Device& device, const nb::bytes& batch) {
@@ -74,11 +89,12 @@ nb::bytes process(Device& device, const nb::bytes& batch) {
 }
 
 void set_replicas(Device& device, bool is_clone_session, uint32_t id,
-                  const std::vector<std::pair<uint16_t, uint16_t>>& replicas) {
+                  const std::vector<std::pair<uint16_t, uint16_t>>& replicas, uint32_t longest) {
   with_loaded(device, [&](Pipeline& pipeline) {
     auto& groups = is_clone_session ? pipeline.clone_sessions : pipeline.multicast_groups;
     groups.erase(id);
-    for (const auto& [port, instance] : replicas) groups[id].push_back({port, instance});
+    for (const auto& [port, instance] : replicas) groups[id].each.push_back({port, instance});
+    if (!replicas.empty()) groups[id].longest = longest;
   });
 }
 
@@ -89,19 +105,20 @@ void want_digest(Device& device, uint32_t list, bool wanted) {
   });
 }
 
-nb::list take_digests(Device& device) {
-  const auto take = [](Pipeline& pipeline) { return std::exchange(pipeline.digests, {}); };
-  nb::list digests;
-  for (const auto& [list, values] : with_loaded(device, take)) {
-    digests.append(nb::make_tuple(list, nb::bytes(values.data(), values.size() * sizeof(Word))));
+template <std::vector<Notice> Pipeline::* kQueue>
+nb::list take_notices(Device& device) {
+  const auto take = [](Pipeline& pipeline) { return std::exchange(pipeline.*kQueue, {}); };
+  nb::list notices;
+  for (const auto& [number, values] : with_loaded(device, take)) {
+    notices.append(nb::make_tuple(number, nb::bytes(values.data(), values.size() * sizeof(Word))));
   }
-  return digests;
+  return notices;
 }
 
 nb::tuple losses(Device& device) {
   const PipelineLosses lost =
       with_loaded(device, [](Pipeline& pipeline) { return pipeline.losses; });
-  return nb::make_tuple(lost.looping, lost.oversize, lost.digests);
+  return nb::make_tuple(lost.looping, lost.oversize, lost.digests, lost.messages, lost.asserted);
 }
 
 void inject(Ports& ports, const nb::bytes& frame) {
@@ -122,6 +139,7 @@ NB_MODULE(_native, module) {
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())
       .def("load", load_program)
+      .def("adopt", &Device::adopt, Released())
       .def("write", write)
       .def("read", read)
       .def("process", process)
@@ -131,14 +149,19 @@ NB_MODULE(_native, module) {
            })
       .def("set_replicas", set_replicas)
       .def("want_digest", want_digest)
-      .def("take_digests", take_digests)
+      .def("take_digests", take_notices<&Pipeline::digests>)
+      .def("take_messages", take_notices<&Pipeline::messages>)
+      .def("take_idle_entries", take_idle)
+      .def("set_down_ports", set_down_ports)
       .def("losses", losses);
   nb::class_<Ports>(module, "Ports")
-      .def(nb::init<Device&, const std::map<uint32_t, std::string>&, std::optional<uint32_t>>(),
-           nb::arg(), nb::arg(), nb::arg().none(), nb::keep_alive<1, 2>())
+      .def(nb::init<Device&, const std::map<uint32_t, std::string>&, std::optional<uint32_t>,
+                    const std::optional<std::string>&>(),
+           nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::keep_alive<1, 2>())
       .def("inject", inject)
       .def("wait", wait)
       .def("stop", &Ports::stop, Released())
+      .def("uncaptured", &Ports::uncaptured)
       .def("attach", &Ports::attach, Released())
       .def("was_down", &Ports::was_down, Released())
       .def("stats", &Ports::stats, Released());

@@ -9,7 +9,7 @@
 namespace mobius::embedded {
 namespace {
 
-constexpr size_t kMostWaitingDigests = 1 << 16;
+constexpr size_t kMostWaitingDigests = 1 << 16, kMostWaitingMessages = 1 << 14;
 
 std::shared_ptr<void> open_library(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -61,6 +61,9 @@ Pipeline::Pipeline(const std::string& library, const Layout& layout, uint32_t pr
     for (const Word table : sweep.tables) lanes.push_back(&tables_[table]);
     sweeps_.emplace_back(std::move(lanes), sweep.descending);
   }
+  for (const ProfileLayout& profile : layout.profiles) {
+    profiles.emplace_back(profile, tables_[profile.table].layout());
+  }
 }
 
 Table* Pipeline::find_table(uint32_t id) {
@@ -87,6 +90,23 @@ void Pipeline::digest(uint32_t list, const Word* values, size_t words) {
   } else {
     ++losses.digests;
   }
+}
+
+void Pipeline::log(uint32_t message, const Word* values, size_t words) {
+  if (messages.size() < kMostWaitingMessages) {
+    messages.push_back({message, {values, values + words}});
+  } else {
+    ++losses.messages;
+  }
+}
+
+void Pipeline::fail_assertion() {
+  has_failed_ = true;
+  budget = -1;
+}
+
+const Word* Pipeline::choose(const Direct& entry, Word hash) {
+  return static_cast<const Resources&>(entry).group->choose(hash, down_ports);
 }
 
 Word Pipeline::random(Word low, Word high) {

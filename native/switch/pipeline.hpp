@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "common/batch.hpp"
+#include "profile.hpp"
 #include "sweep.hpp"
 
 namespace mobius::embedded {
@@ -16,14 +17,21 @@ struct Replica {
   uint16_t port, instance;
 };
 
-struct Digest {
-  uint32_t list;
+// A multicast group or a clone session.
+struct Replicas {
+  std::vector<Replica> each;
+  uint32_t longest = 0;  // a clone is cut to this many bytes, unless it is 0
+};
+
+// A digest or a log message, by its number, with its values.
+struct Notice {
+  uint32_t number;
   Words values;
 };
 
 // What the switch itself, and not the program, threw away.
 struct PipelineLosses {
-  uint64_t looping = 0, oversize = 0, digests = 0;
+  uint64_t looping = 0, oversize = 0, digests = 0, messages = 0, asserted = 0;
 };
 
 class Pipeline final : Runtime {
@@ -40,10 +48,16 @@ class Pipeline final : Runtime {
     return memory + array.offset + index * array.cell_bytes;
   }
   void finish_writes();
+  // The clock is that of the frames, which the caller moves on while none comes.
+  uint64_t now_ns() const { return time_ns; }
+  void advance_to(uint64_t now_ns) { time_ns = std::max(time_ns, now_ns); }
 
-  std::unordered_map<uint32_t, std::vector<Replica>> multicast_groups, clone_sessions;
+  std::unordered_map<uint32_t, Replicas> multicast_groups, clone_sessions;
   std::unordered_set<uint32_t> wanted_digests;
-  std::vector<Digest> digests;
+  std::vector<Notice> digests, messages;
+  std::deque<Profile> profiles;
+  PortSet down_ports;
+  uint64_t next_idle_ns = 0;  // no entry's idle timeout ends earlier
   PipelineLosses losses;
   std::vector<uint8_t>* priorities = nullptr;  // if set, it gets that of each frame of the output
 
@@ -52,6 +66,7 @@ class Pipeline final : Runtime {
   struct PacketBuffer {
     Words state;
     std::vector<uint8_t> bytes;
+    uint32_t trim = 0;  // what a cut clone still has to lose of its headers
 
     Packet& packet() { return *reinterpret_cast<Packet*>(state.data()); }
     void reserve(size_t end);
@@ -63,13 +78,16 @@ class Pipeline final : Runtime {
   void clone_from_ingress(const Packet& packet) override;
   void digest(uint32_t list, const Word* values, size_t words) override;
   Word random(Word low, Word high) override;
+  const Word* choose(const Direct& entry, Word hash) override;
+  void log(uint32_t message, const Word* values, size_t words) override;
+  void fail_assertion() override;
 
   BufferPtr take_buffer();
   BufferPtr admit(Bytes frame);
   BufferPtr copy(const Packet& packet);
   BufferPtr start_clone(const Packet& packet, InstanceType type);
   void finish_clone(BufferPtr clone, uint32_t session);
-  void replicate(const Packet& packet, const std::vector<Replica>& replicas);
+  void replicate(const Packet& packet, const Replicas& replicas);
   // These three take the buffer if it goes on.
   void enqueue(BufferPtr& buffer, uint16_t port);
   void run_ingress(BufferPtr& buffer);
@@ -87,7 +105,7 @@ class Pipeline final : Runtime {
   std::unordered_map<uint32_t, Table*> tables_by_id_;
   std::deque<Sweep> sweeps_;
 
-  uint64_t time_ns_ = 0;
+  bool has_failed_ = false;
   uint16_t ingress_port_ = 0;
   std::vector<BufferPtr> egress_queue_;
   size_t next_in_queue_ = 0;

@@ -14,12 +14,16 @@ constexpr size_t kMostPlainBytes = 16 << 20, kMostPlainFrames = 1 << 14;
 }  // namespace
 
 Ports::Ports(Device& device, const std::map<uint32_t, std::string>& interfaces,
-             std::optional<uint32_t> cpu_port)
+             std::optional<uint32_t> cpu_port, const std::optional<std::string>& folder)
     : device_(device),
       cpu_port_(cpu_port),
       doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {
-  for (const auto& [port, name] : interfaces)
+  for (const auto& [port, name] : interfaces) {
     listed_.push_back(by_port_.at(port) = &interfaces_.emplace_back(port, name));
+    if (!folder) continue;
+    captures_in_.try_emplace(port, *folder + "/" + name + "_in.pcap").first->second.flush();
+    captures_out_.try_emplace(port, *folder + "/" + name + "_out.pcap").first->second.flush();
+  }
   thread_ = std::thread([this] { run(); });
 }
 
@@ -86,8 +90,26 @@ void Ports::run() {
       continue;
     }
     process();
+    capture(arrived_, captures_in_);
+    capture(leaving_, captures_out_);
     scatter();
   }
+}
+
+// A full disk is no reason to stop forwarding.
+void Ports::capture(const Batch& frames, Captures& files) {
+  if (files.empty()) return;
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  for_each_record(frames.bytes(), [&](const RecordHead& head, Bytes frame) {
+    const auto file = files.find(head.port);
+    if (file == files.end()) return;
+    try {
+      file->second.write(frame, frame.size(), now.count());
+      file->second.flush();
+    } catch (const FileError&) {
+      ++uncaptured_;
+    }
+  });
 }
 
 void Ports::gather() {

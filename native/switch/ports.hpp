@@ -7,14 +7,16 @@
 #include <thread>
 
 #include "device.hpp"
+#include "log/capture_writer.hpp"
 #include "source/interface.hpp"
 
 namespace mobius::embedded {
 
 class Ports {
  public:
+  // With a `folder`, each interface's frames are written to NAME_in.pcap and NAME_out.pcap there.
   Ports(Device& device, const std::map<uint32_t, std::string>& interfaces,
-        std::optional<uint32_t> cpu_port);
+        std::optional<uint32_t> cpu_port, const std::optional<std::string>& folder);
   ~Ports() { stop(); }
 
   // A frame from the controller. Waits while many others have not been processed.
@@ -23,6 +25,7 @@ class Ports {
   std::vector<uint8_t> wait(std::chrono::duration<double> timeout);
   // Ends the thread. Returns how many frames found the controller's queue full.
   uint64_t stop();
+  uint64_t uncaptured() const { return uncaptured_; }
 
   // For the interfaces, in the order of their ports.
   void attach(size_t index);
@@ -30,7 +33,10 @@ class Ports {
   std::vector<Counts> stats();
 
  private:
+  using Captures = std::map<uint32_t, CaptureWriter>;
+
   void run();
+  void capture(const Batch& frames, Captures& files);
   void gather();
   void process();
   void scatter();
@@ -47,6 +53,8 @@ class Ports {
   std::array<Interface*, kDropPort + 1> by_port_{};
   Batch arrived_, leaving_;
   std::vector<uint8_t> priorities_;  // of the frames that leave
+  Captures captures_in_, captures_out_;
+  std::atomic<uint64_t> uncaptured_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -18,7 +18,9 @@ Table::Table(TableLayout layout, TableView& view, std::shared_ptr<Store> store, 
       store_(std::move(store)),
       bit_(bit),
       blocks_(blocks) {
-  set_default({.record = layout_.default_record, .metadata = {}});
+  Entry declared{layout_.default_record, {}};
+  if (layout_.has_resources()) declared.attach({});
+  set_default(std::move(declared));
   resize(2);
 }
 

@@ -13,12 +13,26 @@ namespace mobius::embedded {
 // The key's words; for each that is not exact, its mask or upper bound; the priority.
 using Match = Words;
 
+struct MemberGroup;
+
+struct Resources : Direct {
+  uint64_t timeout_ns;
+  std::shared_ptr<const MemberGroup>
+      group;  // of an indirect table's entry, as `table_action` named it
+  std::string table_action;
+};
+
 struct Entry {
   Words record;
-  std::string metadata;  // the controller's own fields, still serialized
-  Word holders = 0;      // a bit for each table that has this entry
-  Word age = 0;          // among equal priorities the older entry wins
-  Counter counter{};
+  std::string metadata;                    // the controller's own fields, still serialized
+  Word holders = 0;                        // a bit for each table that has this entry
+  Word age = 0;                            // among equal priorities the older entry wins
+  std::shared_ptr<Resources> resources{};  // if the table has any
+
+  void attach(Resources given) {
+    resources = std::make_shared<Resources>(std::move(given));
+    record.back() = reinterpret_cast<Word>(static_cast<Direct*>(resources.get()));
+  }
 };
 
 // Entries in key order, so a group is a range. The tables of a sweep share one store, and an entry

@@ -11,9 +11,11 @@ from ctypes import CDLL
 from pathlib import Path
 
 import pytest
+from scapy.utils import RawPcapReader
 
+from support.embedded_cases import asking
 from support.embedded_client import DEADLINE, Client
-from support.embedded_programs import DIRECTORY
+from support.embedded_programs import DIRECTORY, program
 
 COMMAND = [Path(sys.executable).with_name("mobius"), "switch"]
 ANY_PORT = ["--", "--grpc-server-addr", "127.0.0.1:0"]
@@ -22,19 +24,32 @@ SOL_PACKET, PACKET_AUXDATA = 263, 8
 
 
 @contextlib.contextmanager
-def running(*arguments):
-    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
+def running(*arguments, command=COMMAND, says=""):
+    with subprocess.Popen([*command, *arguments], stderr=subprocess.PIPE, text=True) as process:
         try:
             yield int(process.stderr.readline().rpartition(":")[2])
         finally:
             process.terminate()
-        assert (process.stderr.read(), process.wait()) == ("", 0)
+        assert (process.stderr.read(), process.wait()) == (says, 0)
 
 
 def test_it_takes_simple_switch_grpc_s_command_line():
     arguments = ["--no-p4", "--device-id", "7", *ANY_PORT, "--cpu-port", "510"]
     with running(*arguments, "--priority-queues", "4") as port, Client(port, device_id=7) as client:
         assert client.receive().arbitration.election_id.low == 1
+
+
+def test_it_takes_the_p4_tutorials_command_line_and_logs_the_program_s_messages(tmp_path):
+    words = "--nanolog ipc://unused --log-console --thrift-port 9090 --log-flush --pcap"
+    arguments = ["--log-file", tmp_path / "log", *words.split(), *ANY_PORT, "--cpu-port", "510"]
+    command = [COMMAND[0].with_name("mobius_switch_grpc")]
+    says = "mobius: there is no Thrift server, so simple_switch_CLI cannot connect\n"
+    with running(*arguments, command=command, says=says) as port, Client(port) as client:
+        client.receive()
+        client.set_program(program("balancer"))
+        client.send(packet={"payload": asking(9, 5, flow=3)})
+        client.receive()
+    assert (tmp_path / "log.txt").read_text() == "flow 3 brings the total to -5\n"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +90,7 @@ def receive(end):
     return frame[:12] + struct.pack("!HH", kind, tag) + frame[12:] if kind else frame
 
 
-def cross_the_switch():
+def cross_the_switch(folder):
     assert CDLL(None).unshare(CLONE_NEWNET) == 0, "no network namespace"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     tags = [b"", b"\x81\x00\x00\x00", b"\x81\x00\xa0\x05", b"\x88\xa8\x00\x07\x81\x00\x00\x09"]
@@ -84,15 +99,18 @@ def cross_the_switch():
         b"\2" * 12 + tags[i % 4] + b"\x88\xb5" + os.urandom(2 + sizes[i % 5]) for i in range(900)
     ]
     arguments = ["-i", "0@switch0", "-i", "1@switch1", DIRECTORY / "wire.json", *ANY_PORT]
-    with host(0) as left, host(1) as right, running(*arguments):
+    with host(0) as left, host(1) as right, running(*arguments, "--pcap", folder):
         # A frame that the switch read back would arrive ahead of the burst in the other direction.
         for sender, receiver in [(left, right), (right, left)] * 3:
             for frame in burst:
                 sender.send(frame)
             assert [receive(receiver) for _ in burst] == burst
             burst.reverse()
+    for name, sent in ("0_in", burst), ("1_out", burst), ("0_out", burst[::-1]):
+        with RawPcapReader(str(folder / f"switch{name}.pcap")) as capture:
+            assert [frame for frame, _ in capture] == sent * 3
 
 
-def test_bursts_of_tagged_and_jumbo_frames_cross_unchanged(root):
+def test_bursts_of_tagged_and_jumbo_frames_cross_unchanged(root, tmp_path):
     with ThreadPoolExecutor(1) as thread:  # a namespace belongs to a thread and its children
-        thread.submit(cross_the_switch).result()
+        thread.submit(cross_the_switch, tmp_path).result()

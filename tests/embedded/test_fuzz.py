@@ -53,7 +53,7 @@ def mutated(rng, seed):
 
 
 @pytest.mark.timeout(0)
-@pytest.mark.parametrize("name", ["router", "calculator", "crawler"])
+@pytest.mark.parametrize("name", ["router", "calculator", "crawler", "balancer"])
 def test_a_mutated_program_is_translated_or_refused(tmp_path, name):
     def use(path):
         source, manifest = translate(path.read_bytes())

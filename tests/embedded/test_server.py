@@ -4,13 +4,14 @@ import subprocess
 import grpc
 import pytest
 from finsy.proto import p4r, rpc_code, rpc_status
+from google.protobuf.wrappers_pb2 import BytesValue
 
 from mobius.embedded import EmbeddedSwitch
 from mobius.embedded.server import Server, Tls
 from mobius.errors import MobiusError
 from support.embedded_cases import routed_frame, sum_frame
 from support.embedded_client import DEADLINE, Client
-from support.embedded_programs import CPU_PORT, program, read, request
+from support.embedded_programs import CPU_PORT, answers, program, read, replicas, request
 
 ROUTER = program("router")
 ROUTE = ROUTER.entry("routes", [1], "forward", 300, 2)
@@ -49,6 +50,11 @@ def refusal(call, *arguments, **options):
     return caught.value.code().name
 
 
+def packet_out(payload, port=b"\0"):
+    fields = [{"metadata_id": 1, "value": port}, {"metadata_id": 2, "value": b"\0"}]
+    return {"payload": payload, "metadata": fields}
+
+
 def get_config(client, kind="ALL"):
     request = p4r.GetForwardingPipelineConfigRequest(device_id=1, response_type=kind)
     return client.stub.GetForwardingPipelineConfig(request).config
@@ -73,6 +79,31 @@ def test_only_the_highest_election_id_may_write(server, client):
     assert read(client, ROUTER.entry("routes")) == [ROUTE]
 
 
+def test_an_election_id_of_0_is_one_and_an_unset_one_is_none(server):
+    with Client(server.port, None) as standby:
+        assert standing(standby) == ("NOT_FOUND", 0)
+        with Client(server.port, 0) as primary:
+            assert (standing(primary), standing(standby)) == (("OK", 0), ("ALREADY_EXISTS", 0))
+            primary.set_program(ROUTER)
+            assert refusal(standby.write, request([])) == "PERMISSION_DENIED"
+            primary.arbitrate(0)
+            assert standing(standby) == ("ALREADY_EXISTS", 0)
+
+
+def test_each_role_has_its_primary(server, client):
+    client.set_program(program("calculator"))
+    with Client(server.port, 5, role="routing") as other:
+        update = other.receive().arbitration
+        assert (update.role.name, update.status.code) == ("routing", rpc_code.OK)
+        other.write(request([]))
+        other.send(packet={"payload": sum_frame()})
+        assert other.receive().packet == client.receive().packet != p4r.PacketIn()
+        other.role = "another"
+        other.arbitrate(5)
+        assert refusal(other.receive) == "FAILED_PRECONDITION"
+        assert refusal(other.write, request([])) == "NOT_FOUND"
+
+
 @pytest.mark.parametrize(
     ("election_id", "device_id", "code"), [(5, 1, "INVALID_ARGUMENT"), (6, 2, "NOT_FOUND")]
 )
@@ -94,6 +125,36 @@ def test_the_config_is_verified_saved_committed_and_given_back(client):
     assert get_config(client, "COOKIE_ONLY") == p4r.ForwardingPipelineConfig(cookie={"cookie": 7})
 
 
+def test_writes_go_to_a_saved_config_while_the_old_one_forwards(client):
+    client.set_program(program("calculator"))
+    client.set_program(ROUTER, "VERIFY_AND_SAVE")
+    client.write(request([ROUTE]))
+    client.send(packet={"payload": sum_frame(a=1, b=1)})
+    assert int.from_bytes(client.receive().packet.payload[1:26]) == 2
+    client.configure("COMMIT")
+    client.send(packet=packet_out(routed_frame()[2:], b"\1"))
+    assert int.from_bytes(client.receive().packet.metadata[0].value) == 300
+    client.write(request([replicas("multicast_group", 1, 1)]))
+
+
+def test_the_program_may_come_in_a_p4deviceconfig(client):
+    fields = BytesValue(value=ROUTER.json).SerializeToString()
+    config = b"\x08\x01\x1a" + fields[1:]  # `reassign`, and then the same bytes as field 3
+    client.configure(
+        "VERIFY_AND_COMMIT", config={"p4info": ROUTER.p4info, "p4_device_config": config}
+    )
+    client.write(request([ROUTE]))
+    assert get_config(client).p4_device_config == config
+
+
+def test_an_idle_entry_is_sent_to_the_controller(client):
+    client.set_program(program("balancer"))
+    entry = program("balancer").entry("flows", [1], "police", idle_timeout_ns=10**6)
+    client.write(request([entry]))
+    (idle,) = client.receive().idle_timeout_notification.table_entry
+    assert (idle.match, idle.idle_timeout_ns) == (entry.table_entry.match, 10**6)
+
+
 def test_a_failed_write_has_a_status_for_each_update(client):
     client.set_program(ROUTER)
     with pytest.raises(grpc.RpcError) as caught:
@@ -108,11 +169,13 @@ def test_packets_carry_the_controller_headers_as_metadata(client):
     client.set_program(ROUTER)
     client.write(request([ROUTE]))
     payload = routed_frame()[2:]
-    client.send(packet={"payload": payload, "metadata": [{"metadata_id": 1, "value": b"\1"}]})
+    client.send(packet=packet_out(payload, b"\1"))
     packet = client.receive().packet
     assert (int.from_bytes(packet.metadata[0].value), len(packet.payload)) == (300, len(payload))
-    client.send(packet={"payload": payload, "metadata": [{"metadata_id": 1, "value": b"\2\0"}]})
+    client.send(packet=packet_out(payload, b"\2\0"))
     assert client.receive().error.canonical_code == rpc_code.OUT_OF_RANGE
+    client.send(packet={"payload": payload})
+    assert client.receive().error.canonical_code == rpc_code.INVALID_ARGUMENT
 
 
 def test_packets_with_no_controller_header_keep_their_order(client):
@@ -131,7 +194,7 @@ def test_a_digest_is_not_repeated_until_it_is_acknowledged(client):
 
     def learnt(*stations):
         for station in stations:
-            client.send(packet={"payload": bytes(11) + bytes([station]) + b"\x08\x06"})
+            client.send(packet=packet_out(bytes(11) + bytes([station]) + b"\x08\x06"))
         while not (message := client.receive()).HasField("digest"):
             continue
         return message.digest.list_id, [
@@ -144,12 +207,22 @@ def test_a_digest_is_not_repeated_until_it_is_acknowledged(client):
     assert learnt(3, 2, 1)[1] == [2, 1]
 
 
+def test_the_switch_wakes_for_a_digest_s_timeout():
+    switch, config = ROUTER.switch(), {"max_timeout_ns": 1000 * 10**9}
+    entry = {"digest_id": ROUTER.id("digests", "station_t"), "config": config}
+    switch.write(request([p4r.Entity(digest_entry=entry)]))
+    assert switch.seconds_to_digest(5000) == 5000
+    answers(switch, bytes(14) + b"\x08\x06")
+    assert switch.take_digests() == []
+    assert 500 < switch.seconds_to_digest(5000) <= 1000
+
+
 def test_a_controller_that_stops_reading_does_not_stop_the_switch(server):
     frames, arrivals = 300, p4r.Entity(counter_entry={"index": {"index": 0}})
-    with Client(server.port, reads=False) as stalled, Client(server.port, 0) as watcher:
+    with Client(server.port, reads=False) as stalled, Client(server.port, None) as watcher:
         stalled.set_program(ROUTER)
         for _ in range(frames):
-            stalled.send(packet={"payload": bytes(400_000)})
+            stalled.send(packet=packet_out(bytes(400_000)))
         while read(watcher, arrivals)[0].counter_entry.data.packet_count < frames:
             continue
         losses = server.stop()

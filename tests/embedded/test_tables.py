@@ -143,5 +143,5 @@ def test_an_endless_loop_is_cut_and_counted():
     switch = CALCULATOR.switch()
     assert answers(switch, sum_frame(op=ENDLESS_OP)) == []
     assert answers(switch, bytes(600_000)) == []
-    assert switch.losses() == {"looping": 1, "oversize": 1, "digests": 0}
+    assert {name: n for name, n in switch.losses().items() if n} == {"looping": 1, "oversize": 1}
     assert answer(switch, op=0, a=2, b=3)[0] == 5

@@ -34,10 +34,6 @@ def prepend(*primitives):
     return change
 
 
-def routes(document):
-    return next(t for t in document["pipelines"][0]["tables"] if t["name"] == "Route.routes")
-
-
 def test_no_name_reaches_the_code():
     source = program("calculator").json.decode()
     for name in ("Calculate", "signed_a", "wide_cells", "items", "scalars", "tbl_"):
@@ -49,13 +45,9 @@ def test_no_name_reaches_the_code():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(meter_arrays=[{"name": "rate"}]), "the meter 'rate' is not"),
-        (lambda d: d.update(header_unions=[{"name": "u"}]), "the header union 'u' is not"),
-        (lambda d: d.update(parse_vsets=[{"name": "v"}]), "the value set 'v' is not"),
         (lambda d: d.update(extern_instances=[{"name": "e"}]), "the extern 'e' is not"),
-        (lambda d: routes(d).update(type="indirect"), "action profile of table 'Route.routes'"),
         (lambda d: d["calculations"][0].update(algo="xxh64"), "hash algorithm 'xxh64' is not"),
-        (prepend(["assert\n"]), r"the primitive 'assert\n' is not"),
+        (prepend(["shout\n"]), r"the primitive 'shout\n' is not"),
         (lambda d: d["header_types"][1]["fields"].append(["f", "8; x"]), "not '8; x'"),
         (lambda d: d["counter_arrays"][-1].update(size=2**32, is_direct=False), "all registers"),
         (lambda d: d["__meta__"].update(version=[3, 0]), "version must be from 2 to 2"),

@@ -1,9 +1,11 @@
 """Write and Read: the specification's status codes, and symmetry between the two."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from finsy.proto import p4i, p4r, rpc_code
 
-from mobius.embedded import EmbeddedSwitch, StatusError, WriteError
+from mobius.embedded import BatchError, EmbeddedSwitch, StatusError
 from mobius.embedded.status import encode
 from support.embedded_cases import CASES, SEED, routed_frame
 from support.embedded_programs import (
@@ -11,6 +13,7 @@ from support.embedded_programs import (
     INSERT,
     MODIFY,
     answers,
+    codes,
     program,
     read,
     replicas,
@@ -107,21 +110,19 @@ REFUSED = {
         (INSERT, acl(None, None, (2, 1))),
         (INSERT, acl(None, None, (0, 0xFFFF))),
         (INSERT, cell(0)),
+        (INSERT, entry("routes", [1], "flood", 1, meter_config={})),
+        (DELETE, changed(lambda e: setattr(e, "is_const", True))),
+        (INSERT, replicas("multicast_group", 2, 1 << 16)),
         (MODIFY, cell(-1)),
         (MODIFY, replicas("multicast_group", 1, 3, 3)),
         (INSERT, replicas("multicast_group", 0)),
         (INSERT, p4r.Entity(digest_entry={"digest_id": DIGEST, "config": {"max_list_size": -1}})),
     ],
     "UNIMPLEMENTED": [
-        (INSERT, p4r.Entity(action_profile_member={})),
+        (INSERT, p4r.Entity(extern_entry={})),
+        (MODIFY, p4r.Entity(meter_entry={"meter_id": 1, "counter_data": {}})),
     ],
 }
-
-
-def codes(switch, entities, kind=INSERT):
-    with pytest.raises(WriteError) as caught:
-        switch.write(request(entities, kind))
-    return [rpc_code.Code.Name(error.canonical_code) for error in caught.value.errors]
 
 
 @pytest.mark.parametrize(
@@ -152,10 +153,11 @@ def test_constant_entries_are_read_but_not_written():
     switch = calculator.switch()
     entries = read(switch, calculator.entry("fixed"))
     assert [each.table_entry.is_const for each in entries] == [True] * 3
+    entries[0].table_entry.is_const = False
     assert codes(switch, entries[:1], DELETE) == ["PERMISSION_DENIED"]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ["calculator", "crawler", "router"])
 def test_what_was_written_is_read_back(name):
     written, switch = CASES[name](SEED).writes[0], program(name).switch()
     written.updates[0].entity.table_entry.metadata = b"the controller's own"
@@ -164,6 +166,48 @@ def test_what_was_written_is_read_back(name):
     assert sorted(str(each) for each in found if not each.table_entry.is_const) == sorted(
         str(update.entity) for update in written.updates
     )
+
+
+def test_a_read_is_filtered():
+    switch = ROUTER.switch()
+    flood = entry("routes", [0], "flood", 1, metadata=b"a", controller_metadata=1)
+    push = entry("routes", [1], "push", 1, metadata=b"b", controller_metadata=1)
+    switch.write(request([flood, push, ROUTE]))
+    assert read(switch, entry("routes", [], "push")) == [push]
+    assert read(switch, entry("routes", metadata=b"a")) == [flood]
+    assert read(switch, entry("routes", controller_metadata=1)) == [flood, push]
+    assert read(switch, entry("routes", [], "push", metadata=b"a")) == []
+
+
+def test_a_read_serves_its_good_entities_and_then_names_the_bad():
+    switch, found = ROUTER.switch(), []
+    with pytest.raises(BatchError) as caught:
+        found.extend(switch.read(p4r.ReadRequest(entities=[ROUTE, cell(1), cell(512), cell(2)])))
+    names = [rpc_code.Code.Name(error.canonical_code) for error in caught.value.errors]
+    assert (found, names) == ([cell(1), cell(2)], ["NOT_FOUND", "OK", "OUT_OF_RANGE", "OK"])
+
+
+def test_a_read_sees_all_of_a_write_or_none():
+    switch = ROUTER.switch()
+
+    def fill(value):
+        switch.write(request([cell(i, packet_count=value) for i in range(512)], MODIFY))
+
+    with ThreadPoolExecutor(1) as writer:
+        writes = [writer.submit(fill, value) for value in range(1, 30)]
+        while not writes[-1].done():
+            cells = read(switch, *map(cell, range(0, 512, 16)))
+            assert len({each.counter_entry.data.packet_count for each in cells}) == 1
+    assert read(switch, cell(511)) == [cell(511, packet_count=29)]
+
+
+def test_a_p4info_may_name_what_the_compiler_removed():
+    p4info = p4i.P4Info.FromString(ROUTER.p4info.SerializeToString())
+    p4info.tables.add(preamble={"id": 0x02000001, "name": "unreachable"})
+    switch = EmbeddedSwitch()
+    switch.set_pipeline(p4info, ROUTER.json)
+    dead = changed(lambda e: setattr(e, "table_id", 0x02000001))
+    assert codes(switch, [ROUTE, dead]) == ["OK", "NOT_FOUND"]
 
 
 def test_a_default_action_is_set_and_reset():
@@ -180,6 +224,7 @@ def test_counters_are_set_and_cleared():
     switch, frame = ROUTER.switch(), routed_frame(port=3)
     switch.write(request([cell(3, packet_count=5, byte_count=100)], MODIFY))
     answers(switch, frame)
+    switch.write(request([p4r.Entity(counter_entry={"counter_id": ARRIVALS})], MODIFY))  # no data
     assert read(switch, cell(3)) == [cell(3, packet_count=6, byte_count=100 + len(frame))]
     switch.write(request([p4r.Entity(counter_entry={"counter_id": ARRIVALS, "data": {}})], MODIFY))
     assert read(switch, EVERYTHING[2]) == [cell(i) for i in range(512)]
@@ -206,7 +251,8 @@ def test_a_direct_counter_outlives_a_change_of_action_and_not_its_entry():
     switch = ROUTER.switch()
 
     def packets():
-        return read(switch, acl(counter_data={}))[0].table_entry.counter_data.packet_count
+        (found,) = read(switch, entry("filter", counter_data={}))
+        return found.table_entry.counter_data.packet_count
 
     switch.write(request([acl()]))
     answers(switch, routed_frame())
@@ -225,8 +271,7 @@ def test_a_direct_counter_outlives_a_change_of_action_and_not_its_entry():
         (lambda _: read(EmbeddedSwitch(), ROUTE), "FAILED_PRECONDITION"),
         (lambda s: s.write(p4r.WriteRequest(atomicity="DATAPLANE_ATOMIC")), "UNIMPLEMENTED"),
         (lambda s: s.write(p4r.WriteRequest.FromString(OBSOLETE_GROUP)), "INVALID_ARGUMENT"),
-        (lambda s: read(s, entry("routes", [1])), "NOT_FOUND"),
-        (lambda s: read(s, cell(512)), "OUT_OF_RANGE"),
+        (lambda s: s.acknowledge(p4r.DigestListAck(digest_id=1)), "INVALID_ARGUMENT"),
         (lambda s: s.process(b"short"), "INVALID_ARGUMENT"),
         (lambda s: s.set_pipeline(program("calculator").p4info, ROUTER.json), "INVALID_ARGUMENT"),
         (lambda s: s.set_pipeline(p4i.P4Info(), b"{}"), "INVALID_ARGUMENT"),

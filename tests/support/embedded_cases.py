@@ -207,7 +207,66 @@ def crawler(seed):
     return case
 
 
-CASES = {"calculator": calculator, "crawler": crawler, "router": router}
+def asking(op, service=0, flow=0, rest=b"\0", kind=0):
+    return struct.pack("!BBHH", op, service, flow, kind) + rest
+
+
+def member(profile, number, server=None):
+    """With no server, it refuses."""
+    chosen = ("refuse",) if server is None else ("serve", server)
+    action = program("balancer").entry("services", [], *chosen).table_entry.action.action
+    ids = {"action_profile_id": program("balancer").id("action_profiles", profile)}
+    return p4r.Entity(action_profile_member={**ids, "member_id": number, "action": action})
+
+
+def group(number, weights, **others):
+    members = [{"member_id": each, "weight": weight} for each, weight in weights.items()]
+    ids = {"action_profile_id": program("balancer").id("action_profiles", "pools")}
+    return p4r.Entity(action_profile_group=dict(ids, group_id=number, members=members, **others))
+
+
+def indirect(table, key, *, priority=0, **action):
+    entity = program("balancer").entry(table, key, priority=priority)
+    prefixed = {f"action_profile_{name}": value for name, value in action.items()}
+    entity.table_entry.action.CopyFrom(p4r.TableAction(**prefixed))
+    return entity
+
+
+def meter(index, **config):
+    ids = {"meter_id": program("balancer").id("meters", "classes"), "index": {"index": index}}
+    return p4r.Entity(meter_entry={**ids, "config": config or None})
+
+
+def balancer(seed):
+    """Its meters have no rates, so that their colours do not depend on BMv2's timing."""
+    random, entry = Random(seed), program("balancer").entry
+    members = [member("pools", 7, 70), member("pools", 3, 30), member("pools", 5)]
+    members += [member("gateways", 1, 1), member("gateways", 2)]
+    entries = [
+        indirect("services", [1], group_id=1),
+        indirect("services", [2], group_id=2),
+        indirect("services", [3], member_id=3),
+        indirect("inward", [(2, 7)], member_id=1),
+        indirect("outward", [(1, 1)], member_id=2, priority=1),
+        entry("flows", [1], "police", meter_config={"cburst": 2, "pburst": 5}),
+        entry("flows", [2], "police"),
+    ]
+    groups = [group(1, {3: 1, 5: 1, 7: 1}), group(2, {3: 3, 7: 1})]
+    case = Case([request(members + groups + entries)])
+    case.writes.append(request([meter(1, cburst=20, pburst=50), member("pools", 3, 33)], MODIFY))
+    tags = [b"\1\5", b"\2abc"]
+    for op in [0, 0, 0, 1, 2, 2, 3, 3, 4, 5, 6, 8, 9, 10] * 24:
+        flow = random.randrange(4 if op else 1 << 16)
+        rest = b"".join(random.choices(tags, k=random.randrange(5) * (4 <= op <= 8))) + b"\0"
+        if op == 10:
+            rest = bytes([3, *random.choices(b"\3\3\3x", k=7)])
+        case.frames.append(asking(op, random.randrange(4), flow, rest))
+    flows = {"table_entry": {"table_id": program("balancer").id("tables", "flows")}}
+    case.counters = [p4r.Entity(direct_counter_entry=flows)]
+    return case
+
+
+CASES = {"balancer": balancer, "calculator": calculator, "crawler": crawler, "router": router}
 SEED = 1
 
 

@@ -10,12 +10,12 @@ DEADLINE = 60
 
 
 class Client:
-    def __init__(self, port, election_id=1, *, device_id=1, credentials=None, reads=True):
+    def __init__(self, port, election_id=1, *, device_id=1, role="", credentials=None, reads=True):
         address = f"127.0.0.1:{port}"
         secure = credentials and grpc.secure_channel(address, credentials)
         self._channel = secure or grpc.insecure_channel(address)
         self.stub = p4r_grpc.P4RuntimeStub(self._channel)
-        self._device_id = device_id
+        self._device_id, self.role = device_id, role
         self._outgoing, self._incoming = queue.SimpleQueue(), queue.SimpleQueue()
         self._stream = self.stub.StreamChannel(iter(self._outgoing.get, None), wait_for_ready=True)
         self.arbitrate(election_id)
@@ -48,8 +48,9 @@ class Client:
         return message
 
     def arbitrate(self, election_id):
-        self._ids = {"device_id": self._device_id, "election_id": U128.encode(election_id)}
-        self.send(arbitration=self._ids)
+        number = None if election_id is None else U128.encode(election_id)
+        self._ids = {"device_id": self._device_id, "election_id": number, "role": self.role}
+        self.send(arbitration=self._ids | {"role": {"name": self.role} if self.role else None})
 
     def configure(self, action, **others):
         request = p4r.SetForwardingPipelineConfigRequest(action=action, **self._ids, **others)

@@ -3,11 +3,12 @@
 from functools import cache
 from pathlib import Path
 
-from finsy.proto import p4i, p4r
+import pytest
+from finsy.proto import p4i, p4r, rpc_code
 from google.protobuf import text_format
 
 from mobius._shared.batch import Record, pack, unpack
-from mobius.embedded import EmbeddedSwitch
+from mobius.embedded import EmbeddedSwitch, WriteError
 from mobius.embedded.status import encode
 
 DIRECTORY = Path(__file__).parents[1] / "embedded" / "programs"
@@ -70,6 +71,13 @@ def replicas(kind, number, *instances, port=CPU_PORT):
 
 def request(entities, kind=INSERT):
     return p4r.WriteRequest(updates=[p4r.Update(type=kind, entity=each) for each in entities])
+
+
+def codes(switch, entities, kind=INSERT):
+    """Of a write that must fail."""
+    with pytest.raises(WriteError) as caught:
+        switch.write(request(entities, kind))
+    return [rpc_code.Code.Name(error.canonical_code) for error in caught.value.errors]
 
 
 def read(switch, *entities):

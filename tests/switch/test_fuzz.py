@@ -20,7 +20,8 @@ from support.host_traffic import Talk
 from support.host_wrappings import WRAPPINGS
 from support.policies import udp
 
-PARTS = "arrays blocks control device entities filters forwarding layout pipeline sweep table"
+PARTS = """arrays blocks device entities filters forwarding layout pipeline profile reads sweep
+table writes"""
 POLICY = """
 version: 1
 inline: true

@@ -3,16 +3,18 @@
 import os
 import select
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from mobius import cli
 from mobius._shared.links import FOLLOW_SECONDS
 from mobius._shared.sockets import switch_socket
 from mobius.daemon.notices import tell
-from mobius.errors import MobiusError
+from mobius.errors import MobiusError, printable
 
 app = typer.Typer()
 
@@ -20,11 +22,18 @@ _LAST_PORT = 510
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
-class _WithoutSeparator(TyperCommand):
-    """simple_switch_grpc wants `--` before its own options. Here it changes nothing."""
+class _LikeBmv2(TyperCommand):
+    """simple_switch_grpc wants `--` before its own options, and takes `--pcap` with no folder."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [arg for arg in args if arg != "--"])
+        words = []
+        for word, following in zip(args, [*args[1:], "-"], strict=False):
+            words += [word, "."] if word == "--pcap" and following.startswith("-") else [word]
+        return super().parse_args(ctx, [word for word in words if word != "--"])
+
+
+def _unused(name: str) -> Any:
+    return typer.Option(name, hidden=True)
 
 
 def _interfaces(items: list[str], cpu_port: int | None) -> dict[int, str]:
@@ -42,7 +51,19 @@ def _interfaces(items: list[str], cpu_port: int | None) -> dict[int, str]:
     return interfaces
 
 
-@app.command(cls=_WithoutSeparator)
+def _log(messages: list[str], path: Path | None) -> None:
+    if messages and path:
+        try:
+            with path.open("a") as file:
+                file.writelines(f"{printable(message)}\n" for message in messages)
+            return
+        except OSError as error:
+            tell(f"{path}: {error.strerror}")
+    for message in messages:
+        tell(message)
+
+
+@app.command(cls=_LikeBmv2)
 def switch(
     program: Annotated[
         Path | None, typer.Argument(help="BMv2 JSON to run until a controller sets a program.")
@@ -70,6 +91,20 @@ def switch(
     grpc_server_with_client_auth: Annotated[
         bool, typer.Option("--grpc-server-with-client-auth", help="Require a client certificate.")
     ] = False,
+    pcap: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A folder for each interface's captures."),
+    ] = None,
+    log_file: Annotated[
+        Path | None, typer.Option(help="Add the program's messages to LOG_FILE.txt.")
+    ] = None,
+    # Scripts that were written for BMv2 give these.
+    thrift_port: Annotated[int | None, _unused("--thrift-port")] = None,
+    _nanolog: Annotated[str | None, _unused("--nanolog")] = None,
+    _log_console: Annotated[bool, _unused("--log-console")] = False,
+    _log_flush: Annotated[bool, _unused("--log-flush")] = False,
+    _log_level: Annotated[str | None, typer.Option("--log-level", "-L", hidden=True)] = None,
+    _dump_packet_data: Annotated[int, _unused("--dump-packet-data")] = 0,
 ) -> None:
     """Run the embedded switch on real interfaces, with simple_switch_grpc's main flags."""
     interfaces = _interfaces(interface or [], cpu_port)
@@ -99,9 +134,14 @@ def switch(
         signer = authority.read_bytes() if authority and grpc_server_with_client_auth else None
         tls = Tls(key.read_bytes(), cert.read_bytes(), signer)
     source = program.read_bytes() if program and not no_p4 else None
+    log = Path(f"{log_file}.txt") if log_file else None
+    if log:
+        log.touch(0o600)
     device = EmbeddedSwitch(device_id=device_id, cpu_port=cpu_port, priority_queues=priority_queues)
     try:
-        server = Server(device, grpc_server_addr, interfaces=interfaces, program=source, tls=tls)
+        server = Server(
+            device, grpc_server_addr, interfaces=interfaces, program=source, tls=tls, pcaps=pcap
+        )
     except StatusError as error:
         raise MobiusError(f"{program}: {error}") from error
 
@@ -113,8 +153,19 @@ def switch(
     bound = f"{grpc_server_addr.rpartition(':')[0]}:{server.port}"
     shown = grpc_server_addr if grpc_server_addr.startswith("unix:") else bound
     typer.echo(f"Serving P4Runtime on {shown}", err=True)
+    if thrift_port is not None:
+        tell("there is no Thrift server, so simple_switch_CLI cannot connect")
     while not select.select([woken], [], [], FOLLOW_SECONDS)[0]:
-        for news in server.links.follow():
+        for news in server.follow():
             tell(news)
-    if lost := [f"{count} {reason}" for reason, count in server.stop().items() if count]:
+        _log(device.take_messages(), log)
+    losses = server.stop()
+    _log(device.take_messages(), log)
+    if lost := [f"{count} {reason}" for reason, count in losses.items() if count]:
         typer.echo(f"Lost: {', '.join(lost)}", err=True)
+
+
+def main() -> None:
+    """`mobius_switch_grpc`, for scripts that want one word with "grpc" in it as their switch."""
+    sys.argv.insert(1, "switch")
+    cli.main()

@@ -8,7 +8,7 @@ from mobius.embedded import _native
 from mobius.embedded.layout import counterpart
 from mobius.embedded.replication import check_update
 from mobius.embedded.status import encode, require
-from mobius.embedded.translate.manifest import DigestShape, Manifest
+from mobius.embedded.translate.manifest import DigestShape, Manifest, value_at
 
 _MOST_UNACKNOWLEDGED = 1 << 16
 
@@ -60,8 +60,7 @@ class _Stream:
     def _data(self, value: bytes) -> p4d.P4Data:
         bits = int.from_bytes(value, "little")
         members = [
-            p4d.P4Data(bitstring=encode(bits >> place["position"] & (1 << place["width"]) - 1))
-            for place in self.shape["fields"]
+            p4d.P4Data(bitstring=encode(value_at(bits, place))) for place in self.shape["fields"]
         ]
         if self.info.type_spec.HasField("bitstring") and members:
             return members[0]
@@ -72,7 +71,7 @@ class _Stream:
 
 class Digests:
     def __init__(self, device: _native.Device, manifest: Manifest, p4info: p4i.P4Info) -> None:
-        self._device = device
+        self.device = device
         self._streams = {
             info.preamble.id: _Stream(info, counterpart(manifest["digests"], info.preamble.name))
             for info in p4info.digests
@@ -92,7 +91,7 @@ class Digests:
             least = min(config.max_timeout_ns, config.max_list_size, config.ack_timeout_ns)
             require(least >= 0, rpc_code.INVALID_ARGUMENT, "a digest's setting is negative")
             stream.config = p4r.DigestEntry.Config.FromString(config.SerializeToString())
-        self._device.want_digest(stream.shape["number"], kind != p4r.Update.DELETE)
+        self.device.want_digest(stream.shape["number"], kind != p4r.Update.DELETE)
 
     def read(self, wanted: p4r.DigestEntry) -> list[p4r.Entity]:
         if wanted.digest_id:
@@ -104,13 +103,24 @@ class Digests:
         ]
 
     def acknowledge(self, ack: p4r.DigestListAck) -> None:
-        self._stream(ack.digest_id).forget(ack.list_id)
+        require(ack.digest_id in self._streams, rpc_code.INVALID_ARGUMENT, "no digest has this ID")
+        self._streams[ack.digest_id].forget(ack.list_id)
+
+    def seconds_left(self, at_most: float) -> float:
+        """Until a list that is not full must be sent."""
+        now = time.monotonic_ns()
+        waits = [
+            (stream.waiting_since + stream.config.max_timeout_ns - now) / 1e9
+            for stream in self._streams.values()
+            if stream.config and stream.waiting
+        ]
+        return max(0, min([at_most, *waits]))
 
     def take(self) -> list[p4r.DigestList]:
         now = time.monotonic_ns()
         by_number = {stream.shape["number"]: stream for stream in self._streams.values()}
         for stream in by_number.values():
             stream.expire(now)
-        for number, value in self._device.take_digests():
+        for number, value in self.device.take_digests():
             by_number[number].add(value, now)
         return [message for stream in by_number.values() for message in stream.due(now)]

@@ -1,11 +1,12 @@
 """Joins a program's manifest with its P4Info, into what native/switch/layout.hpp reads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from mobius._shared.messages import p4i, p4r, rpc_code
 from mobius.embedded.status import encode, require
 from mobius.embedded.translate.manifest import (
+    MOST_FIELDS,
     ArrayShape,
     Entry,
     KeyField,
@@ -82,8 +83,11 @@ class _Table:
         info: p4i.Table | None,
         spare_id: int,
         actions: dict[int, p4i.Action],
+        profiles: list[str],
     ) -> None:
         self._shape = shape
+        self._profile = 0 if shape["profile"] is None else 1 + profiles.index(shape["profile"])
+        self._is_value_set = False
         self._hidden = info is None
         self._info = info or p4i.Table(
             preamble=p4i.Preamble(id=spare_id),
@@ -111,6 +115,21 @@ class _Table:
                     (i, p4i.ActionRef.TABLE_AND_DEFAULT, list(range(1, count + 1)))
                 )
 
+    def stand_for(self, info: p4i.ValueSet) -> None:
+        """Cut the table's one field into those of a value set."""
+        self._is_value_set, self._info.preamble.id = True, info.preamble.id
+        kinds = {_kind_name(field) for field in info.match}
+        message = f"the value set {info.preamble.name!r} has a range or an unknown match kind"
+        require(not kinds & {"range", ""}, rpc_code.UNIMPLEMENTED, message)
+        widths, below = [field.bitwidth for field in info.match], self._fields[0][1]["width"]
+        fits = sum(widths) == below and min(widths) > 0 and len(widths) <= MOST_FIELDS
+        _agree(fits, info.preamble.name)
+        self._fields = []
+        for field in info.match:
+            below -= field.bitwidth
+            place = KeyField(kind="ternary", position=below, width=field.bitwidth)
+            self._fields.append((field, place))
+
     def numbers(self) -> list[int]:
         shape, info = self._shape, self._info
         tags = p4r.FieldMatch.DESCRIPTOR.fields_by_name
@@ -130,8 +149,11 @@ class _Table:
                 info.is_const_table,
                 shape["const_default"],
                 shape["counted"],
+                shape["metered"],
+                shape["ages"],
                 _is_prioritised(shape),
             ),
+            *(self._profile, self._is_value_set),
             _INDEXES.index(shape["index"]),
             shape["small_keys"],
             *(shape["exact_words"], shape["key_words"], shape["record_words"]),
@@ -173,6 +195,34 @@ def _array(
     return [kind.number, preamble.id, *place, signed]
 
 
+def _profile(info: p4i.ActionProfile, table: int) -> list[int]:
+    limits = info.size, info.max_group_size, info.sum_of_members.max_member_weight
+    _agree(min(limits) >= 0, info.preamble.name)
+    size, group_size, weight = limits
+    by_members = info.HasField("sum_of_members")
+    return [info.preamble.id, table, size, info.with_selector, group_size, by_members, weight]
+
+
+def without_dead_objects(manifest: Manifest, p4info: p4i.P4Info) -> p4i.P4Info:
+    """p4c makes the P4Info first, and may then remove what no packet can reach."""
+    names: dict[str, Collection[str]] = {
+        "tables": {table["name"] for table in manifest["tables"]},
+        "counters": manifest["counters"],
+        "meters": manifest["meters"],
+        "registers": manifest["registers"],
+        "value_sets": manifest["value_sets"],
+        "digests": manifest["digests"],
+    }
+    actions = {action["name"] for table in manifest["tables"] for action in table["actions"]}
+    if all(each.preamble.name not in actions - {"NoAction"} for each in p4info.actions):
+        return p4info  # it may be another program's, so nothing in it may be missing
+    kept = p4i.P4Info.FromString(p4info.SerializeToString())
+    for kind, present in names.items():
+        kept.ClearField(kind)  # type: ignore[arg-type]
+        getattr(kept, kind).extend(x for x in getattr(p4info, kind) if x.preamble.name in present)
+    return kept
+
+
 def lay_out(manifest: Manifest, p4info: p4i.P4Info) -> tuple[list[int], bytes]:
     """The layout, and a serialized WriteRequest with the entries that the program declares."""
     infos = {table.preamble.name: table for table in p4info.tables}
@@ -180,16 +230,21 @@ def lay_out(manifest: Manifest, p4info: p4i.P4Info) -> tuple[list[int], bytes]:
     for name in infos:
         counterpart(shapes, name)
     actions = {action.preamble.id: action for action in p4info.actions}
+    users = {s["profile"]: i for i, s in enumerate(manifest["tables"]) if s["profile"] is not None}
+    profiles = {profile.preamble.name: profile for profile in p4info.action_profiles}
     tables = [
-        _Table(shape, infos.get(shape["name"]), spare_id, actions)
+        _Table(shape, infos.get(shape["name"]), spare_id, actions, list(users))
         for spare_id, shape in enumerate(manifest["tables"], 1)
     ]
+    for value_set in p4info.value_sets:
+        tables[counterpart(manifest["value_sets"], value_set.preamble.name)].stand_for(value_set)
     entries = p4r.WriteRequest()
     for table in tables:
         table.add_entries(entries)
     arrays = [
         _array(each.preamble, manifest["counters"], "counter_entry") for each in p4info.counters
     ]
+    arrays += [_array(each.preamble, manifest["meters"], "meter_entry") for each in p4info.meters]
     arrays += [
         _array(each.preamble, manifest["registers"], "register_entry", _is_signed(each, p4info))
         for each in p4info.registers
@@ -199,5 +254,6 @@ def lay_out(manifest: Manifest, p4info: p4i.P4Info) -> tuple[list[int], bytes]:
         *_list(table.numbers() for table in tables),
         *_list([s["descending"], len(s["tables"]), *s["tables"]] for s in manifest["sweeps"]),
         *_list(arrays),
+        *_list(_profile(profiles.get(n, p4i.ActionProfile()), at) for n, at in users.items()),
     ]
     return [int(number) for number in numbers], entries.SerializeToString()

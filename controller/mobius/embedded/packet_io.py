@@ -17,11 +17,11 @@ class ControllerHeader:
 
     def to_frame(self, packet: p4r.PacketOut) -> bytes:
         given = {each.metadata_id: each.value for each in packet.metadata}
-        known = given.keys() <= self._widths.keys() and len(given) == len(packet.metadata)
-        require(known, rpc_code.INVALID_ARGUMENT, "a metadata ID is unknown, or given twice")
+        whole = given.keys() == self._widths.keys() and len(given) == len(packet.metadata)
+        require(whole, rpc_code.INVALID_ARGUMENT, "a packet-out needs each metadata field once")
         bits = 0
         for number, width in self._widths.items():
-            bits = bits << width | decode(given.get(number, b"\0"), width)
+            bits = bits << width | decode(given[number], width)
         return (bits << -self._bits % 8).to_bytes(self._size) + packet.payload
 
     def to_packet(self, frame: bytes) -> p4r.PacketIn | None:

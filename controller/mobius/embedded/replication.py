@@ -28,14 +28,14 @@ def _key(entry: _Entry) -> tuple[bool, int]:
 def _replica(replica: p4r.Replica) -> tuple[int, int]:
     port = decode(replica.port, 32) if replica.HasField("port") else replica.egress_port
     require(not port >> PORT_BITS, rpc_code.OUT_OF_RANGE, "a replica's port is too high")
-    require(not replica.instance >> 16, rpc_code.OUT_OF_RANGE, "a replica's instance is too high")
+    require(not replica.instance >> 16, _INVALID, "a replica's instance is too high")
     require(not replica.backup_replicas, rpc_code.UNIMPLEMENTED, "there are no backup replicas")
     return port, replica.instance
 
 
 class Replication:
     def __init__(self, device: _native.Device) -> None:
-        self._device = device
+        self.device = device
         self._entries: dict[tuple[bool, int], bytes] = {}
 
     def write(self, kind: int, entry: _Entry) -> None:
@@ -46,18 +46,18 @@ class Replication:
         )
         check_update(kind, key in self._entries)
         if kind == p4r.Update.DELETE:
-            self._device.set_replicas(*key, [])
+            self.device.set_replicas(*key, [], 0)
             del self._entries[key]
             return
         session = entry.clone_session_entry
-        plain = not session.class_of_service and not session.packet_length_bytes
         require(
-            plain, rpc_code.UNIMPLEMENTED, "a session has no class of service and cannot truncate"
+            not session.class_of_service, rpc_code.UNIMPLEMENTED, "there is no class of service"
         )
+        require(session.packet_length_bytes >= 0, _INVALID, "a session's length is negative")
         listed = (session if is_session else entry.multicast_group_entry).replicas
         replicas = [_replica(replica) for replica in listed]
         require(len(set(replicas)) == len(replicas), _INVALID, "a replica is given twice")
-        self._device.set_replicas(*key, replicas)
+        self.device.set_replicas(*key, replicas, session.packet_length_bytes)
         self._entries[key] = entry.SerializeToString()
 
     def read(self, wanted: _Entry) -> list[p4r.Entity]:

@@ -39,9 +39,10 @@ class Server:
         interfaces: dict[int, str] | None = None,
         program: bytes | None = None,
         tls: Tls | None = None,
+        pcaps: Path | None = None,
     ) -> None:
-        self._service = Service(switch, interfaces or {}, program)
-        self.links = self._service.links
+        self._service = Service(switch, interfaces or {}, program, pcaps)
+        self.follow = self._service.follow
         # A stream holds a thread for as long as it lasts.
         threads = ThreadPoolExecutor(2 * MOST_CLIENTS)
         self._server = grpc.server(threads, [self._service.handler()], options=_OPTIONS)

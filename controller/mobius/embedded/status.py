@@ -12,15 +12,22 @@ class StatusError(MobiusError):
         self.code = code
 
 
-class WriteError(StatusError):
-    """Some updates were refused, and the others applied. `errors` has one for each update."""
+class BatchError(StatusError):
+    """Some of a request's items were refused, and the others served. `errors` has one for each."""
 
-    def __init__(self, errors: list[p4r.Error]) -> None:
-        failed = [(i, error) for i, error in enumerate(errors, 1) if error.canonical_code]
-        number, first = failed[0]
-        message = f"{len(failed)} of {len(errors)} updates failed; update {number}: {first.message}"
-        super().__init__(rpc_code.UNKNOWN, message)
-        self.errors = errors
+    _NOUNS = "entities", "entity"
+
+    def __init__(self, refusals: dict[int, StatusError], count: int) -> None:
+        (items, item), first = self._NOUNS, min(refusals)
+        summary = f"{len(refusals)} of {count} {items} failed"
+        super().__init__(rpc_code.UNKNOWN, f"{summary}; {item} {first + 1}: {refusals[first]}")
+        self.errors = [p4r.Error() for _ in range(count)]
+        for index, refusal in refusals.items():
+            self.errors[index] = p4r.Error(canonical_code=refusal.code, message=refusal.message)
+
+
+class WriteError(BatchError):
+    _NOUNS = "updates", "update"
 
 
 def require(condition: object, code: int, message: str) -> None:

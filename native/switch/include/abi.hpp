@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "meter.hpp"
+
 namespace mobius::embedded {
 
 // Keys, action data and wide values are arrays of words, least significant first.
@@ -49,6 +51,13 @@ struct Packet {
 
 struct Counter {
   uint64_t packets, bytes;
+};
+
+// What an entry keeps beside its action, in a table that has any of it.
+struct Direct {
+  Counter counter;
+  Meter meter;
+  uint64_t last_hit_ns;  // 0 until the entry's timer starts
 };
 
 // A table is a hash of *groups*: the entries that have the same exact fields. lookup.hpp has more.
@@ -97,10 +106,16 @@ class Runtime {
   virtual void clone_from_ingress(const Packet& packet) = 0;
   virtual void digest(uint32_t list, const Word* values, size_t words) = 0;
   virtual Word random(Word low, Word high) = 0;
+  // The record of an indirect entry's member, or null if its group has none to offer.
+  virtual const Word* choose(const Direct& entry, Word hash) = 0;
+  virtual void log(uint32_t message, const Word* values, size_t words) = 0;
+  // Drops the packet that came in, with its copies. The program returns at once.
+  virtual void fail_assertion() = 0;
 
   const TableView* tables = nullptr;
-  uint8_t* memory = nullptr;  // registers and indexed counters
+  uint8_t* memory = nullptr;  // registers, and indexed counters and meters
   int64_t budget = 0;         // of passes and loop turns for the packet that came in
+  uint64_t time_ns = 0;
 
  protected:
   ~Runtime() = default;

@@ -2,7 +2,7 @@
 //
 // A key's words are its exact fields, then its masked fields, then its ranges. The exact words
 // find a slot, and so a *block*: one allocation with an index of the group and its *records*.
-// A record is the action's number in the low 16 bits, its data, and last any direct counter.
+// A record is the action's number in the low 16 bits, its data, and last any Direct's address.
 #pragma once
 
 #include "bits.hpp"

@@ -7,7 +7,7 @@ from . import model as m
 from . import values as v
 from .emit_bits import Evaluator, Names, code, limbs
 from .emit_lanes import merge_cases
-from .manifest import TableShape, words
+from .manifest import TableShape, has_resources, words
 from .values import Expr, Header, HeaderField, Variable
 
 
@@ -115,6 +115,17 @@ class Body:
                 write("" if to is origin else f"copy_header({ends}, {size});")
             case m.Count() | m.Load() | m.Store():
                 self._access(statement, inputs)
+            case m.Mark(array, index, by_bytes, target):
+                cell = self._cell(array, index, inputs) if array else "&direct.meter"
+                tokens = "packet.end - packet.start" if by_bytes else "1"
+                mark = f"reinterpret_cast<Meter*>({cell})->mark(runtime.time_ns, {tokens})"
+                write(f"{names.limb(target)} = {mark};")
+            case m.Log(number, values, is_fatal):
+                count = words(values.width + 1)
+                write(f"const Word values[] = {inputs.array(values, count)};")
+                write(f"runtime.log({number}, values, {count});")
+                if is_fatal:
+                    write("return runtime.fail_assertion();")
             case m.Hash():
                 self._hash(statement)
             case m.Random(low_end, high_end, target):
@@ -140,10 +151,13 @@ class Body:
             stores.append(f"store<{size}>({address}, {word});")
         self.lines += stores
 
+    def _cell(self, array: m.Array, index: Expr, inputs: Evaluator) -> str:
+        at = inputs.word(index, 0, 32)
+        return inputs.let(f"memory + {array.offset}u + {at} * {array.cell_bytes}", "auto")
+
     def _access(self, access: m.Count | m.Load | m.Store, inputs: Evaluator) -> None:
         array = access.array
-        index = inputs.word(access.index, 0, 32)
-        cell = inputs.let(f"memory + {array.offset}u + {index} * {array.cell_bytes}", "auto")
+        cell = self._cell(array, access.index, inputs)
         if isinstance(access, m.Count):
             self.write(f"count({cell}, packet);")
             return
@@ -196,18 +210,38 @@ class Body:
                     with self.scope("if (record) ") as inputs:
                         write(f"const Word rest[] = {inputs.array(key, rest, exact)};")
                         write(f"record = {_search(shape)}(record, rest);")
-        if shape["counted"]:
-            counter = f"reinterpret_cast<void*>(record[{shape['record_words'] - 1}])"
-            write(f"if (record) count({counter}, packet);")
         write(f"{self._names.limb(apply.hit)} = record != nullptr;")
         default = shape["default_record"] & 0xFFFF
-        if shape["const_default"] and shape["actions"][default]["does_nothing"]:
+        if has_resources(shape):
+            write("if (!record) record = table.default_record;")
+            self._use_resources(apply)
+            self._run_action(apply)
+        elif shape["const_default"] and shape["actions"][default]["does_nothing"]:
             write(f"{self._names.limb(apply.action_run)} = {default};")
             with self.scope("if (record) "):
                 self._run_action(apply)
         else:
             write("if (!record) record = table.default_record;")
             self._run_action(apply)
+
+    def _use_resources(self, apply: m.Apply) -> None:
+        shape, write, hit = apply.shape, self.write, self._names.limb(apply.hit)
+        write(f"Direct& direct = *reinterpret_cast<Direct*>(record[{shape['record_words'] - 1}]);")
+        if shape["counted"]:
+            write("count(&direct.counter, packet);")
+        if shape["ages"]:
+            write("direct.last_hit_ns = runtime.time_ns;")
+        if shape["profile"] is not None:
+            with self.scope(f"if ({hit}) "):
+                self.statements([apply.selector] if apply.selector else [])
+                chosen = self._names.limb(apply.selector.target) if apply.selector else 0
+                write(
+                    f"if (const Word* member = runtime.choose(direct, {chosen})) record = member;"
+                )
+        if apply.metering:
+            # In BMv2 a miss has no meter, and leaves the colour's field as it was.
+            with self.scope(f"if ({hit} || direct.meter.is_configured) "):
+                self.statements(apply.metering)
 
     def _run_action(self, apply: m.Apply) -> None:
         ran = self._names.limb(apply.action_run)

@@ -5,6 +5,8 @@ from typing import Literal, TypedDict
 Kind = Literal["exact", "lpm", "ternary", "range"]
 Index = Literal["none", "prefixes", "range", "packed", "list"]
 
+MOST_FIELDS = 256  # of a key or an action
+
 
 class Place(TypedDict):
     position: int
@@ -33,6 +35,9 @@ class TableShape(TypedDict):
     capacity: int
     const_default: bool
     counted: bool
+    metered: bool
+    ages: bool  # its entries can have idle timeouts
+    profile: str | None
     index: Index
     small_keys: int  # if the exact fields are narrow, how many values they have; else 0
     exact_words: int
@@ -61,13 +66,34 @@ class DigestShape(TypedDict):
     fields: list[Place]
 
 
+class Logged(Place):
+    least: int  # what the bits are counted from
+
+
+class MessageShape(TypedDict):
+    text: str  # with {} for each value
+    values: list[Logged]
+
+
 class Manifest(TypedDict):
     memory_bytes: int
     tables: list[TableShape]
     sweeps: list[SweepShape]
     counters: dict[str, ArrayShape]
     registers: dict[str, ArrayShape]
+    meters: dict[str, ArrayShape]
+    value_sets: dict[str, int]  # the numbers of the tables that stand for them
     digests: dict[str, DigestShape]
+    messages: list[MessageShape]
+
+
+def has_resources(table: TableShape) -> bool:
+    """If so, the last word of each record is the address of a Direct."""
+    return table["counted"] or table["metered"] or table["ages"] or table["profile"] is not None
+
+
+def value_at(bits: int, place: Place) -> int:
+    return bits >> place["position"] & (1 << place["width"]) - 1
 
 
 def words(bits: int) -> int:

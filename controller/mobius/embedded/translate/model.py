@@ -67,7 +67,7 @@ class CopyBytes:
 
 @dataclass(frozen=True)
 class Array:
-    """Registers or counters, as a piece of the switch's memory."""
+    """Registers, counters or meters, as a piece of the switch's memory."""
 
     offset: int
     size: int
@@ -82,6 +82,23 @@ class Array:
 class Count:
     array: Array
     index: Expr
+
+
+@dataclass
+class Mark:
+    """Run a meter of an array or, with no array, that of the entry which a table has found."""
+
+    array: Array | None
+    index: Expr
+    by_bytes: bool
+    target: Variable = field(default_factory=lambda: Variable(2))
+
+
+@dataclass
+class Log:
+    number: int
+    values: Expr
+    is_fatal: bool
 
 
 @dataclass
@@ -135,6 +152,8 @@ class Apply:
     actions: list[list["Statement"]]
     hit: Variable = field(default_factory=lambda: Variable(1))
     action_run: Variable = field(default_factory=lambda: Variable(16))
+    selector: Hash | None = None
+    metering: list["Statement"] = field(default_factory=list)  # before the action
 
 
 @dataclass
@@ -155,6 +174,8 @@ Statement = (
     | Extract
     | CopyBytes
     | Count
+    | Mark
+    | Log
     | Load
     | Store
     | Hash
@@ -228,7 +249,8 @@ def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
         if isinstance(statement, If):
             yield from walk(statement.then + statement.otherwise)
         elif isinstance(statement, Apply):
-            for action in statement.actions:
+            selecting: list[Statement] = [statement.selector] if statement.selector else []
+            for action in selecting, statement.metering, *statement.actions:
                 yield from walk(action)
         elif isinstance(statement, Sweep):
             yield from walk(statement.lanes)

@@ -3,14 +3,16 @@
 from . import model as m
 from . import values as v
 from .checks import Json, find, hexadecimal, unsupported
+from .controls import ControlReader
 from .model import Assign, If, Node, Statement
-from .primitives import Primitives, for_chosen, header_of, size_of
+from .primitives import Primitives, for_chosen, header_of, oust_rivals, size_of
 from .symbols import Instance, Symbols
 from .values import Expr
 
 
 class ParserReader:
-    def __init__(self, symbols: Symbols, primitives: Primitives) -> None:
+    def __init__(self, symbols: Symbols, primitives: Primitives, controls: ControlReader) -> None:
+        self._controls = controls
         self._symbols = symbols
         self._primitives = primitives
         self._error = v.Variable(32)
@@ -27,14 +29,19 @@ class ParserReader:
             here = nodes[state["name"]]
             for operation in state["parser_ops"]:
                 here.statements += self._operation(operation)
-            key = v.FALSE
+            key = unpadded = v.FALSE
             for item in state["transition_key"]:
                 value, width = self._symbols.bits(item)
                 key = v.assemble([(key, -(-width // 8) * 8), (value, 0)])
+                unpadded = v.assemble([(unpadded, width), (value, 0)])
             here.statements += self._check_lookahead(key)
             for transition in state["transitions"]:
                 if transition.get("type") == "default" or transition["value"] == "default":
                     here.otherwise = node(transition["next_state"])
+                elif transition.get("type") == "parse_vset" and not transition.get("mask"):
+                    search = self._controls.search_value_set(transition["value"], unpadded)
+                    here.statements.append(search)
+                    here.branches.append((v.read(search.hit), node(transition["next_state"])))
                 else:
                     here.branches.append(
                         (_selects(transition, key), node(transition["next_state"]))
@@ -98,16 +105,20 @@ class ParserReader:
             )
             if header.varbit_size:
                 statements.append(Assign(header.varbit_size, varbit_size))
-            valid = Assign(header.valid, v.TRUE)
-            return [*statements, m.Extract(header), valid, _advance(size_of(header))]
+            valid = [Assign(header.valid, v.TRUE), *oust_rivals(instance)]
+            return [*statements, m.Extract(header), *valid, _advance(size_of(header))]
 
-        if target["type"] != "stack":
+        if target["type"] not in ("stack", "union_stack"):
             return for_chosen(self._symbols.instance_choices(target, ()), extract)
-        stack = self._symbols.stack(target["value"])
+        name, member = (target["value"], None) if target["type"] == "stack" else target["value"]
+        stack = self._symbols.stack(name)
         index = v.read(stack.next)
+        choices = [
+            (c, find(x.members, member, "header") if member else x) for c, x in stack.at(index)
+        ]
         return [
             *self._reject(v.equals(index, len(stack.members)), "StackOutOfBounds"),
-            *for_chosen(stack.at(index), extract),
+            *for_chosen(choices, extract),
             Assign(stack.next, v.binary("+", index, v.TRUE)),
         ]
 

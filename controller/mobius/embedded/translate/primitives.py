@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from . import model as m
 from . import values as v
-from .checks import Json, ProgramError, find, hexadecimal, number, unsupported
+from .checks import Json, ProgramError, find, hexadecimal, number, text, unsupported
+from .manifest import Logged, MessageShape, pack
 from .model import Assign, If, Statement
 from .symbols import Instance, Symbols
 from .values import Expr, Header, Variable
@@ -45,6 +46,17 @@ def size_of(header: Header) -> Expr:
     return v.binary("+", size, v.read(header.varbit_size)) if header.varbit_size else size
 
 
+def oust_rivals(instance: Instance) -> list[Statement]:
+    """What goes with making a union's header valid."""
+    return [Assign(header.valid, v.FALSE) for header in instance.rivals]
+
+
+def _clear(instance: Instance) -> list[Statement]:
+    return [
+        Assign(header_of(each).valid, v.FALSE) for each in instance.members.values() or [instance]
+    ]
+
+
 def _set_valid(instance: Instance, valid: bool) -> list[Statement]:
     header = header_of(instance)
     change: list[Statement] = [
@@ -52,24 +64,31 @@ def _set_valid(instance: Instance, valid: bool) -> list[Statement]:
         Assign(m.LENGTH, v.binary("+" if valid else "-", v.read(m.LENGTH), size_of(header))),
     ]
     if valid:
-        return [If(instance.valid, [], [m.CopyBytes(header, None), *change])]
+        return [
+            If(instance.valid, [], [m.CopyBytes(header, None), *change, *oust_rivals(instance)])
+        ]
     return [If(instance.valid, change)]
 
 
 def _copy_header(to: Instance, source: Instance) -> list[Statement]:
+    if to.members:
+        pairs = zip(to.members.values(), source.members.values(), strict=True)
+        return [statement for pair in pairs for statement in _copy_header(*pair)]
     a, b = header_of(to), header_of(source)
     if (a.size, a.max_size) != (b.size, b.max_size):
         raise ProgramError("a header is assigned to one of another type")
     contents: list[Statement] = [m.CopyBytes(a, b)]
     if a.varbit_size and b.varbit_size:
         contents.append(Assign(a.varbit_size, v.read(b.varbit_size)))
-    return [Assign(a.valid, source.valid), If(source.valid, contents)]
+    return [Assign(a.valid, source.valid), If(source.valid, contents + oust_rivals(to))]
 
 
 class Primitives:
     def __init__(self, document: Json, symbols: Symbols) -> None:
         self._symbols = symbols
         self._calculations = {item["name"]: item for item in document.get("calculations", ())}
+        self._meters = {item["name"]: item for item in document.get("meter_arrays", ())}
+        self.messages: list[MessageShape] = []
 
     def action(self, calls: Json, data: Sequence[Expr], exited: Variable) -> list[Statement]:
         labels: dict[int, m.Label] = {}
@@ -111,13 +130,13 @@ class Primitives:
             case ("add_header" | "remove_header") as op, [header]:
                 choices = symbols.instance_choices(header, data)
                 return for_chosen(choices, lambda each: _set_valid(each, op == "add_header"))
-            case "assign_header", [target, source]:
+            case "assign_header" | "assign_union", [target, source]:
                 sources = symbols.instance_choices(source, data)
                 return for_chosen(
                     symbols.instance_choices(target, data),
                     lambda to: for_chosen(sources, lambda each: _copy_header(to, each)),
                 )
-            case "assign_header_stack", [target, source]:
+            case "assign_header_stack" | "assign_union_stack", [target, source]:
                 a, b = symbols.stack(target["value"]), symbols.stack(source["value"])
                 pairs = zip(a.members, b.members, strict=True)
                 return [Assign(a.next, v.read(b.next))] + [
@@ -129,6 +148,10 @@ class Primitives:
             case "count", [array, index]:
                 counter, at = find(symbols.counters, array["value"], "counter"), expr(index)
                 return [If(_within(at, counter), [m.Count(counter, at)])]
+            case "execute_meter", [array, index, target]:
+                meter, at = find(symbols.meters, array["value"], "meter"), expr(index)
+                marked = self._mark(array["value"], meter, at, target, data)
+                return [If(_within(at, meter), marked)]
             case "register_read", [target, array, index]:
                 register = find(symbols.registers, array["value"], "register")
                 at, cell = expr(index), Variable(register.width)
@@ -157,18 +180,39 @@ class Primitives:
                 old = v.read(m.TRUNCATE)
                 shorter = v.binary("|", v.equals(old, 0), v.binary("<", new, old))
                 return [If(shorter, [Assign(m.TRUNCATE, new)])]
-            case "log_msg" | "no_op", _:
+            case "log_msg", [message, values]:
+                return [self._log(text(message["value"]), [expr(x) for x in values["value"]])]
+            case ("assert" | "assume") as op, [condition]:
+                source = call.get("source_info") or {}
+                where = f"{source['filename']}:{source['line']}: " if source else ""
+                failed = f"{where}{op} failed: {source.get('source_fragment', 'no source')}"
+                return [If(expr(condition), [], [self._log(failed, [], is_fatal=True)])]
+            case "no_op", _:
                 return []
         raise unsupported("the primitive", call["op"])
 
-    def _varbit(self, item: Json) -> m.Varbit | None:
-        if item.get("type") != "field" or item["value"][1] == "$valid$":
-            return None
-        found = self._symbols.named(*item["value"])
-        return found if isinstance(found, m.Varbit) else None
+    def _mark(
+        self, name: Json, array: m.Array | None, index: Expr, target: Json, data: Sequence[Expr]
+    ) -> list[Statement]:
+        meter = find(self._meters, name, "meter")
+        number(meter["rate_count"], "the number of a meter's rates", 2, 2)
+        mark = m.Mark(array, index, meter["type"] == "bytes")
+        return [mark, *self.assign(target, v.read(mark.target), data)]
+
+    def direct_meter(self, name: Json) -> list[Statement]:
+        target = {"type": "field", "value": find(self._meters, name, "meter")["result_target"]}
+        return self._mark(name, None, v.FALSE, target, ())
+
+    def _log(self, message: str, values: list[Expr], is_fatal: bool = False) -> m.Log:
+        places, _ = pack([(value.high - value.low).bit_length() for value in values])
+        pairs = list(zip(values, places, strict=True))
+        logged = [Logged(**place, least=value.low) for value, place in pairs]
+        self.messages.append(MessageShape(text=message, values=logged))
+        parts = [(v.binary("-", x, v.const(x.low)), place["position"]) for x, place in pairs]
+        return m.Log(len(self.messages) - 1, v.assemble(parts), is_fatal)
 
     def _copy_varbit(self, target: Json, source: Json) -> list[Statement]:
-        to, origin = self._varbit(target), self._varbit(source)
+        to, origin = self._symbols.varbit(target), self._symbols.varbit(source)
         if not to or not origin:
             return []
         a, b = to.header, origin.header
@@ -187,11 +231,13 @@ class Primitives:
             if 0 <= i - by < len(members):
                 statements += _copy_header(members[i], members[i - by])
             else:
-                statements.append(Assign(header_of(members[i]).valid, v.FALSE))
+                statements += _clear(members[i])
         return statements
 
     def _hash(self, name: Json) -> m.Hash:
-        calculation = find(self._calculations, name, "calculation")
+        return self.hashing(find(self._calculations, name, "calculation"))
+
+    def hashing(self, calculation: Json) -> m.Hash:
         if calculation["algo"] not in _HASHES:
             raise unsupported("the hash algorithm", calculation["algo"])
         hashing = m.Hash(_HASHES[calculation["algo"]], [], False, Variable(64))
@@ -201,7 +247,7 @@ class Primitives:
                 continue
             if item["type"] not in ("field", "hexstr"):
                 raise unsupported("hashing a", item["type"])
-            value = self._varbit(item) or self._symbols.bits(item)
+            value = self._symbols.varbit(item) or self._symbols.bits(item)
             present = v.TRUE
             if item["type"] == "field":
                 present = self._symbols.instances[item["value"][0]].valid

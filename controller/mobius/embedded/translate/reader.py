@@ -11,13 +11,6 @@ from .parser import ParserReader
 from .primitives import Primitives, header_of
 from .symbols import Symbols
 
-_UNSUPPORTED = {
-    "meter_arrays": "the meter",
-    "header_unions": "the header union",
-    "parse_vsets": "the value set",
-    "extern_instances": "the extern",
-}
-
 
 def read_program(source: bytes) -> Program:
     try:
@@ -47,9 +40,8 @@ def _shapes(arrays: dict[str, Array]) -> dict[str, ArrayShape]:
 
 def _read(document: Json) -> Program:
     number(document["__meta__"]["version"][0], "the format's version", 2, 2)
-    for section, what in _UNSUPPORTED.items():
-        if document.get(section):
-            raise unsupported(what, document[section][0]["name"])
+    if externs := document.get("extern_instances"):
+        raise unsupported("the extern", externs[0]["name"])
     symbols = Symbols(document)
     primitives = Primitives(document, symbols)
     controls = ControlReader(document, symbols, primitives)
@@ -57,7 +49,8 @@ def _read(document: Json) -> Program:
     def named(section: str, name: str) -> Json:
         return find({item["name"]: item for item in document[section]}, name, "v1model block")
 
-    parser, after_parser = ParserReader(symbols, primitives).read(named("parsers", "parser"))
+    parser_reader = ParserReader(symbols, primitives, controls)
+    parser, after_parser = parser_reader.read(named("parsers", "parser"))
     ingress, egress = (controls.read(named("pipelines", name)) for name in ("ingress", "egress"))
     deparser = named("deparsers", "deparser")
     if deparser.get("primitives"):
@@ -92,6 +85,9 @@ def _read(document: Json) -> Program:
             sweeps=[],
             counters=_shapes(symbols.counters),
             registers=_shapes(symbols.registers),
+            meters=_shapes(symbols.meters),
+            value_sets=controls.value_sets,
             digests=digest_shapes,
+            messages=primitives.messages,
         ),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from . import model as m
 from . import values as v
-from .manifest import SweepShape
+from .manifest import SweepShape, has_resources
 from .model import Apply, Assign, Node, Program, Statement
 from .wires import Wire, from_wires, wires
 
@@ -91,7 +91,7 @@ def _as_lane(apply: Statement) -> _Lane | None:
     if not isinstance(apply, Apply):
         return None
     shape = apply.shape
-    if shape["index"] != "prefixes" or shape["exact_words"] > 1 or shape["counted"]:
+    if shape["index"] != "prefixes" or shape["exact_words"] > 1 or has_resources(shape):
         return None
     keys = [wires(key, 0, f["width"]) for key, f in zip(apply.keys, shape["fields"], strict=True)]
     if any(None in key for key in keys):

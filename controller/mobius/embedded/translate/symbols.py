@@ -10,6 +10,7 @@ from .values import Expr, Field, Header, HeaderField, Variable
 
 _MOST_MEMORY = 1 << 32
 _MOST_HEADER_BYTES = 1 << 16
+_COUNTER_BITS, _METER_BITS = 128, 640  # the sizes of their C++ structures
 
 # What struct Standard of abi.hpp has, and how wide.
 _STANDARD = {
@@ -28,6 +29,7 @@ _STANDARD = {
     "checksum_error": 1,
 }
 
+_DEREFERENCES = ("dereference_header_stack", "dereference_stack", "dereference_union_stack")
 _PLAIN: dict[str, v.Op] = {
     op: op for op in ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "==", "<")
 }
@@ -53,15 +55,19 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Instance:
-    """A header, or, with no `header`, a structure of metadata."""
+    """A header or, with no `header`, a union of `members` or a structure of metadata."""
 
     header: Header | None
     fields: dict[str, Field | Varbit] = field(default_factory=dict)
+    members: dict[str, "Instance"] = field(default_factory=dict)
+    rivals: list[Header] = field(default_factory=list)  # the other headers of its union
 
     @property
     def valid(self) -> Expr:
+        if self.members:
+            return v.negate(v.every(v.negate(each.valid) for each in self.members.values()))
         return v.read(self.header.valid) if self.header else v.TRUE
 
 
@@ -91,6 +97,23 @@ def _first(choices: Sequence[tuple[Expr, Expr]]) -> Expr:
     return value
 
 
+def _union(names: list[str], members: list[Instance]) -> Instance:
+    for member in members:
+        member.rivals = [each.header for each in members if each.header and each is not member]
+    return Instance(None, members=dict(zip(names, members, strict=True)))
+
+
+def _varbit_value(varbit: Varbit) -> Expr:
+    """Its bytes as a number, which is how BMv2 compares them."""
+    header = varbit.header
+    assert header.varbit_size
+    header.written = True  # for a copy with room to read past the varbit's end
+    room = number(8 * (header.max_size - header.size), "a compared varbit's width", 0, WIDEST - 1)
+    unused = v.binary("-", v.const(room), v.binary("*", v.read(header.varbit_size), v.const(8)))
+    by = v.low_bits(unused, room.bit_length())
+    return v.binary(">>", v.read(HeaderField(header, 8 * varbit.start, room, False)), by)
+
+
 class Symbols:
     def __init__(self, document: Json) -> None:
         self.standard = {
@@ -99,21 +122,34 @@ class Symbols:
         self._signed: set[Field] = set()
         types = {kind["name"]: kind for kind in document["header_types"]}
         self.instances: dict[str, Instance] = {}
+        self.headers: list[Header] = []
         by_id = {}
         for item in document["headers"]:
             kind = find(types, item["header_type"], "header type")
-            instance = (
-                self._metadata(item["name"], kind) if item["metadata"] else self._header(kind)
-            )
+            if item["metadata"] and "max_length" not in kind:
+                instance = self._metadata(item["name"], kind)
+            else:
+                instance = self._header(kind)
+            if item["metadata"]:  # a varbit variable has a header's bytes, but no validity
+                instance.header = None
             self.instances[item["name"]] = by_id[item["id"]] = instance
-        self.headers = [each.header for each in self.instances.values() if each.header]
         number(sum(h.max_size for h in self.headers), "the headers' size", 0, _MOST_HEADER_BYTES)
+        union_types = {kind["name"]: kind for kind in document.get("header_union_types", ())}
+        unions = {}
+        for item in document.get("header_unions", ()):
+            names = [name for name, _ in find(union_types, item["union_type"], "union")["headers"]]
+            members = [find(by_id, member, "header") for member in item["header_ids"]]
+            self.instances[item["name"]] = unions[item["id"]] = _union(names, members)
         self.stacks = {
             item["name"]: Stack(
-                [find(by_id, member, "header") for member in item["header_ids"]],
+                [find(known, member, "header") for member in item[ids]],
                 Variable(16, of_parser=True),
             )
-            for item in document.get("header_stacks", ())
+            for section, ids, known in (
+                ("header_stacks", "header_ids", by_id),
+                ("header_union_stacks", "header_union_ids", unions),
+            )
+            for item in document.get(section, ())
         }
         self.errors = {
             name: number(code, "an error", 0, v.ones(31)) for name, code in document["errors"]
@@ -123,16 +159,21 @@ class Symbols:
             item["name"]: self._array(item, number(item["bitwidth"], "a cell's width", 1, WIDEST))
             for item in document.get("register_arrays", ())
         }
-        self.counters = {
-            text(item["name"]): self._array(item, 128)
-            for item in document.get("counter_arrays", ())
-            if not item.get("is_direct")
-        }
+        self.counters, self.meters = (
+            {
+                text(item["name"]): self._array(item, width)
+                for item in document.get(section, ())
+                if not item.get("is_direct")
+            }
+            for section, width in (("counter_arrays", _COUNTER_BITS), ("meter_arrays", _METER_BITS))
+        )
 
     def _array(self, item: Json, width: int) -> Array:
         array = Array(self.memory_bytes, number(item["size"], "an array's size", 0, 1 << 32), width)
         self.memory_bytes += -(-array.size * array.cell_bytes // 64) * 64
-        number(self.memory_bytes, "the bytes of all registers and counters", 0, _MOST_MEMORY)
+        number(
+            self.memory_bytes, "the bytes of all registers, counters and meters", 0, _MOST_MEMORY
+        )
         return array
 
     def _add(self, instance: Instance, declared: Json, made: Field) -> None:
@@ -154,6 +195,7 @@ class Symbols:
     def _header(self, kind: Json) -> Instance:
         header = Header(0, 0, Variable(1, of_parser=True), Variable(32, of_parser=True), None)
         instance, offset = Instance(header), 0
+        self.headers.append(header)
         for declared in kind["fields"]:
             if declared[1] != "*":
                 width = number(declared[1], "a field's width", 0, WIDEST)
@@ -181,12 +223,35 @@ class Symbols:
     def named(self, instance: Json, name: Json) -> Field | Varbit:
         return find(find(self.instances, instance, "header").fields, name, "field")
 
+    def varbit(self, item: Json) -> Varbit | None:
+        if item.get("type") != "field" or item["value"][1] == "$valid$":
+            return None
+        found = self.named(*item["value"]) if item["value"][0] in self.instances else None
+        return found if isinstance(found, Varbit) else None
+
+    def _last(self, item: Json) -> tuple[list[tuple[Expr, Instance]], Json] | None:
+        """If `item` is a field of a stack's last header: the choices of that, and its name."""
+        match item.get("type"), item.get("value"):
+            case "stack_field", [stack, name]:
+                return self.stack(stack).at(self.stack(stack).last_index), name
+            case "union_stack_field", [stack, member, name]:
+                pass
+            case "field", [stack, path] if stack in self.stacks:  # as p4c writes the same
+                member, _, name = path.partition(".")
+            case _:
+                return None
+        unions = self.stack(stack).at(self.stack(stack).last_index)
+        return [(c, find(each.members, member, "header")) for c, each in unions], name
+
     def instance_choices(self, item: Json, data: Sequence[Expr]) -> list[tuple[Expr, Instance]]:
         """The headers that `item` may stand for, each with the condition under which it does."""
         item = _unwrap(item)
-        if item.get("op") in ("dereference_header_stack", "dereference_stack"):
+        if item.get("op") in _DEREFERENCES:
             return self.stack(item["left"]["value"]).at(self.expr(item["right"], data))
-        if item.get("type") not in ("header", "regular"):
+        if item.get("op") == "access_union_header":
+            unions = self.instance_choices(item["left"], data)
+            return [(c, list(each.members.values())[item["right"]]) for c, each in unions]
+        if item.get("type") not in ("header", "regular", "header_union"):
             raise unsupported("the kind of header", item.get("type", item.get("op")))
         return [(v.TRUE, find(self.instances, item["value"], "header"))]
 
@@ -196,11 +261,8 @@ class Symbols:
         if item.get("op") == "access_field":
             instances = self.instance_choices(item["left"], data)
             found = [(c, list(each.fields.values())[item["right"]]) for c, each in instances]
-        elif item.get("type") == "stack_field":
-            stack, name = self.stack(item["value"][0]), item["value"][1]
-            found = [
-                (c, find(each.fields, name, "field")) for c, each in stack.at(stack.last_index)
-            ]
+        elif last := self._last(item):
+            found = [(c, find(each.fields, last[1], "field")) for c, each in last[0]]
         elif item.get("type") == "field":
             found = [(v.TRUE, self.named(*item["value"]))]
         else:
@@ -216,7 +278,7 @@ class Symbols:
             width = number(item["bitwidth"], "a constant's width", 0, WIDEST)
         elif item["type"] == "lookahead":
             width = number(item["value"][1], "a lookahead's width", 0, WIDEST)
-        elif item["value"][1] == "$valid$":
+        elif item["value"][-1].endswith("$valid$"):
             width = 1
         else:
             width = self.field_choices(item, ())[0][1].width
@@ -232,6 +294,10 @@ class Symbols:
         item = _unwrap(item)
         if item.get("op", "access_field") != "access_field":
             return self._operation(item, data)
+        if (last := self._last(item)) and last[1] == "$valid$":
+            return _first([(c, each.valid) for c, each in last[0]])
+        if varbit := self.varbit(item):
+            return _varbit_value(varbit)
         match item.get("type"), item.get("value"):
             case "hexstr", digits:
                 return v.const(hexadecimal(digits))
@@ -244,14 +310,11 @@ class Symbols:
                 return v.read(v.Lookahead(offset, width))
             case "field", [name, "$valid$"]:
                 return find(self.instances, name, "header").valid
-            case "stack_field", [name, "$valid$"]:
-                stack = self.stack(name)
-                return _first([(c, each.valid) for c, each in stack.at(stack.last_index)])
         return _first([(c, self.value_of(each)) for c, each in self.field_choices(item, data)])
 
     def _operation(self, item: Json, data: Sequence[Expr]) -> Expr:
         op, left, right = item["op"], item.get("left"), item["right"]
-        if op == "valid":
+        if op in ("valid", "valid_union"):
             return _first([(c, each.valid) for c, each in self.instance_choices(right, data)])
         if op == "last_stack_index":
             return self.stack(right["value"]).last_index
