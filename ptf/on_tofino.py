@@ -30,6 +30,7 @@ _DIFFERENCES = {
     "on_every_vlan": "an operator's shunt is for untagged flows",
     "longer_frame": "a payload's length is limited",
     "test_releases": "no flow is released or shed",
+    "test_firewall": "the ACL tests only the five-tuple, and has no lists",
     "test_tunnels": "every tunnel is left to the host",
     "test_sharing": "sensors share no packets with workers, and `fail` is fixed",
 }

@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ROOT / "p4src"
 PIPELINE = ROOT / "controller/mobius/pipeline"
 _SOURCE_KEYS = ("source_info", "program")
-_HEADER_FILES = ("shared/host_headers.p4", "v1model/spared.p4")
+_HEADER_FILES = ("shared/host_headers.p4", "v1model/spared.p4", "v1model/flow_state.p4")
 _NUMBERS = {8: "B", 16: "H", 32: "I", 64: "Q"}
 _HEADER = """\
 _{struct} = struct.Struct("{layout}")
@@ -51,7 +51,7 @@ def constants_module(source: str = "shared/constants.p4", writer: str = "make p4
 def headers_module() -> str:
     """A named tuple for each header. Fields narrower than a byte share that of the last of them."""
     text = re.sub(r"//.*", "", "".join((SOURCES / name).read_text() for name in _HEADER_FILES))
-    parts = [f'"""Written by `make p4` from {" and ".join(_HEADER_FILES)} in p4src/."""\n']
+    parts = ['"""Written by `make p4` from the host\'s headers in p4src/."""\n']
     parts.append("import struct\nfrom typing import NamedTuple, Self\n")
     for name, body in re.findall(r"header (\w+)_t \{(.*?)\}", text, re.S):
         layout, fields, bits = "!", "", 0

@@ -58,7 +58,7 @@ def test_a_page_works_as_written(tmp_path, page):
         assert subprocess.check_output(shell, cwd=tmp_path, env=environment, text=True) == expected
 
 
-@pytest.mark.parametrize("page", ["policy", "classifier", "steering"])
+@pytest.mark.parametrize("page", ["policy", "classifier", "firewalls", "steering"])
 def test_a_policy_compiles(tmp_path, page):
     (block,) = blocks("yaml", f"docs/{page}.md")
     shutil.copy(ROOT / "examples/demo.rules", tmp_path)

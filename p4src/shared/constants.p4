@@ -22,6 +22,7 @@
 #define OP_LEASE 9      // the sender's cores are alive for `argument` ms, and take `core` KiB
 #define OP_RELEASE 10   // spare the workers this flow's ciphertext; `argument` is a SHED_ reason
 #define OP_COLLECT 11   // answered with what a released flow's workers have been spared
+#define OP_FLOW_STATE 12  // answered with a flow_state_t, if the enclosed packet's flow has an entry
 // In an op that names a flow, `core` is the count of further tunnels that the flow lies in.
 
 // from_host_t.flags
@@ -116,6 +117,28 @@
 #define COULD_HAVE_PORTS 0x08
 #define COULD_BE_ANYTHING 0x10
 
+// A packet's state for the ACL, a bit for each
+#define STATE_NEW 0x01
+#define STATE_ESTABLISHED 0x02
+#define STATE_RELATED 0x04
+#define STATE_INVALID 0x08
+#define STATE_UNTRACKED 0x10
+#define STATE_UNKNOWN 0x20  // a later fragment's
+
+// The classifier's lists of tests from this number up test more than the five-tuple.
+#define DETAILED_LISTS 0x800000
+
+// Lists of addresses. An entry holds so many ranges, and matches the top bits exactly.
+#define LISTS 32
+#define IPV4_SLOTS 16
+#define IPV6_SLOTS 8
+#define LIST_TOP_BITS 12
+
+// The most events that one ACL rule, and all together, log in a period of about a second
+#define LOG_PERIOD_BITS 30
+#define LOG_RULE_LIMIT 10
+#define LOG_LIMIT 1000
+
 // A TCP packet's place in its connection, for signatures' `flow` keyword
 #define FLOW_STATE_UNKNOWN 0
 #define FLOW_STATE_OPENING_TO_CLIENT 2
@@ -136,6 +159,9 @@
 #define EVENT_WAITS 9
 #define EVENT_LOST 10
 #define EVENT_UNJUDGED 11
+#define EVENT_BLOCKED 12
+#define EVENT_STATELESS 13  // a connection found no room, or lost its entry before it was assured
+#define EVENT_LOGGED 14
 #define COUNTER_CELLS 16
 
 // Steering. A core's ID is its port, and then three bits for its queue.
@@ -171,6 +197,7 @@
 #define ACL_RULES 65536
 #define ACL_WAYS 4
 #define ACL_TABLE_SIZE 131072
+#define LIST_TABLE_SIZE 1048576  // the embedded switch's
 #define LANE_SIZE 65536
 #define HEADER_TEST_SIZE 131072
 #define ADDRESS_CLASS_SIZE 262144

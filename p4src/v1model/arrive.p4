@@ -71,7 +71,7 @@ control Arrive(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
             meta.outer = meta.inner;
             if (data_packet) {
                 events.count(EVENT_RECEIVED);
-                Classify.apply(meta);
+                Filter.apply(hdr, meta);
             } else if (names_flow) {
                 meta.layer.depth = (bit<2>)hdr.from_host.core;
             }

@@ -43,6 +43,16 @@ control ByDestination(in metadata_t meta, in bit<24> source_node, inout bit<24> 
         }                                                                                       \
     }
 
+// What every fragment of a datagram has.
+#define FRAGMENT_KEYS                                                       \
+    meta.carried.ingress_port      : range   @name("ingress_port");         \
+    meta.carried.out_port          : range   @name("egress_port");          \
+    meta.carried.vlan              : range   @name("vlan");                 \
+    meta.details.extensions        : ternary @name("extensions");           \
+    meta.details.source_lists      : ternary @name("source_lists");         \
+    meta.details.destination_lists : ternary @name("destination_lists");
+
+// A list that tests only the five-tuple has a narrow table, which is quicker to search.
 control ByTests(inout metadata_t meta, in bit<24> test_list) {
     ANSWER(answer)
     table tests {
@@ -57,7 +67,31 @@ control ByTests(inout metadata_t meta, in bit<24> test_list) {
         actions = { answer; @defaultonly NoAction; }
         size = ACL_TABLE_SIZE;
     }
-    apply { tests.apply(); }
+    table detailed_tests {
+        key = {
+            meta.carried.bank           : exact   @name("bank");
+            test_list                   : exact   @name("tests");
+            meta.outer.protocol         : ternary @name("protocol");
+            meta.outer.has_ports        : ternary @name("has_ports");
+            meta.outer.source_port      : range   @name("source_port");
+            meta.outer.destination_port : range   @name("destination_port");
+            meta.details.has_flags      : ternary @name("has_flags");
+            meta.outer.tcp_flags        : ternary @name("tcp_flags");
+            meta.carried.has_icmp       : ternary @name("has_icmp");
+            meta.carried.icmp           : range   @name("icmp");
+            meta.details.state          : ternary @name("state");
+            FRAGMENT_KEYS
+        }
+        actions = { answer; @defaultonly NoAction; }
+        size = ACL_TABLE_SIZE;
+    }
+    apply {
+        if (test_list < DETAILED_LISTS) {
+            tests.apply();
+        } else {
+            detailed_tests.apply();
+        }
+    }
 }
 
 // A later fragment has no ports, so it is permitted if its datagram could be. That needs no state
@@ -66,9 +100,11 @@ control AsFragment(inout metadata_t meta, in bit<24> test_list, in bit<5> could_
     ANSWER(permit)
     table fragments {
         key = {
-            meta.carried.bank : exact   @name("bank");
-            test_list         : exact   @name("tests");
-            could_be          : ternary @name("could_be");
+            meta.carried.bank   : exact   @name("bank");
+            test_list           : exact   @name("tests");
+            could_be            : ternary @name("could_be");
+            meta.outer.protocol : ternary @name("protocol");
+            FRAGMENT_KEYS
         }
         actions = { permit; @defaultonly NoAction; }
         size = ACL_TABLE_SIZE;
@@ -124,6 +160,12 @@ control Classify(inout metadata_t meta) {
         actions = { deny; @defaultonly NoAction; }
         size = 2;
     }
+    // And this one if a rule denies by TCP's flags, which must then not be hidden from it.
+    @name(".hidden_flags") table hidden_flags {
+        key = { meta.carried.bank : exact @name("bank"); }
+        actions = { deny; @defaultonly NoAction; }
+        size = 2;
+    }
 
     apply {
         meta.carried.plugin = meta.settings.plugin;
@@ -143,6 +185,9 @@ control Classify(inout metadata_t meta) {
                        (meta.parsed.broken == 1 || meta.outer.ip == 0)) {
                 unreadable_frames.apply();
             }
+        }
+        if (meta.details.lacks_flags == 1) {
+            hidden_flags.apply();
         }
         rule_hits.count((bit<32>)(meta.carried.bank ++ meta.carried.rule[15:0]));
     }

@@ -41,6 +41,9 @@ control EndPass(in headers_t hdr, inout metadata_t meta, inout standard_metadata
         if (meta.carried.op <= OP_PACKET) {
             if (meta.carried.phase != phase_t.SHARE) {
                 load.count(load_cells + LOAD_PACKETS);
+                if (meta.settings.logs == 1) {
+                    LogRule.apply(hdr.from_host, meta);
+                }
             }
             Decide.apply(meta, wire_length(hdr.from_host, std.packet_length), verdict, urgent);
         } else {

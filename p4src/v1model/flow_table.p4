@@ -40,6 +40,19 @@ typedef bit<30> side_t;
 #define WHOLE 5:5          // the history is full, or goes back to the stream's first byte
 #define HISTORY_LENGTH 4:0
 
+// And of the ACL's connection, which is 0 if there is none; see state.p4.
+typedef bit<64> connection_t;
+#define EXPIRY 63:16  // the top bits of a time
+#define PROGRESS 15:0
+#define LINGERS 8:8
+#define CROSSED 7:7  // both ends have sent a SYN
+#define ENDED 6:5    // by a FIN; a bit for each side
+#define RESET 4:4
+#define ASSURED 3:3  // its opener has gone on after a reply
+#define OPEN 2:2
+#define REPLIED 1:1
+#define OPENER 0:0   // its side
+
 // And of a slot, which is 0 until it is used.
 #define TAG 31:21  // a 1, and more of the hash
 #define ENTRY 20:0
@@ -51,6 +64,7 @@ register<bit<84>>(FLOWS) flow_rest;
 register<bit<64>>(FLOWS) flow_expiry;
 register<flow_status_t>(FLOWS) flow_status;
 register<bit<2>>(FLOWS) flow_verdict;
+register<connection_t>(FLOWS) flow_connection;
 register<bit<45>>(2 * FLOWS) flow_place;  // among workers, then among sensors; see steer.p4
 register<side_t>(2 * FLOWS) side_status;
 register<bit<32>>(2 * FLOWS) side_next;
@@ -66,6 +80,18 @@ struct entry_t {
     bit<32> index;
     bit<32> first_slot;  // of its bucket
     bit<11> tag;
+}
+
+bit<64> expiry_of(in connection_t connection) {
+    return connection[EXPIRY] ++ 16w0;
+}
+
+connection_t expiring_at(in bit<64> time_ns) {
+    return time_ns[EXPIRY] ++ 16w0;
+}
+
+bool is_closed(in connection_t connection) {
+    return connection[RESET] == 1 || connection[ENDED] == 3;
 }
 
 bit<1> sender_side(in tuple_t headers) {
@@ -119,6 +145,7 @@ control FindEntry(in flow_key_t key, in sizes_t sizes, out entry_t entry) {
 // that of the oldest unfinished handshake. So a SYN flood pushes out only its own kind.
 #define RANK_FREE 0
 #define RANK_UNUSED 1
+#define RANK_LINGERING 2
 #define RANK_HELD 0xFFFFFFFFFFFFFFFF
 
 control RankSlot(in bit<32> slot, in bit<64> time_ns, out bit<64> rank) {
@@ -140,6 +167,16 @@ control RankSlot(in bit<32> slot, in bit<64> time_ns, out bit<64> rank) {
             } else if (outlives || !unfinished || (verdict_t)verdict == verdict_t.SHUNTED) {
                 rank = RANK_HELD;
             }
+
+            connection_t connection;
+            flow_connection.read(connection, (bit<32>)slot[ENTRY]);
+            bit<64> claim = expiry_of(connection);
+            if (claim <= time_ns || is_closed(connection)) {
+                claim = (bit<64>)connection[LINGERS] * RANK_LINGERING;
+            } else if (connection[ASSURED] == 1) {
+                claim = RANK_HELD;
+            }
+            rank = claim > rank ? claim : rank;
         }
     }
 }
@@ -173,6 +210,14 @@ control ClaimEntry(in flow_key_t key, in bit<64> time_ns, inout entry_t entry) {
             flow_rest.write(entry.index, key.vlans ++ key.rest);
             flow_expiry.write(entry.index, 0);
             flow_status.write(entry.index, 0);
+            connection_t evicted;
+            flow_connection.read(evicted, entry.index);
+            if (evicted != 0) {
+                flow_connection.write(entry.index, 0);
+                if (time_ns < expiry_of(evicted) && !is_closed(evicted)) {
+                    events.count(EVENT_STATELESS);
+                }
+            }
         }
     }
 }

@@ -54,6 +54,8 @@ control Leave(inout headers_t hdr, inout metadata_t meta, inout standard_metadat
             hdr.to_host = describe(hdr.from_host, meta);
             if (meta.carried.op == OP_TOP_FLOW) {
                 DescribeTopFlow.apply(hdr.from_host.argument, meta.carried.time_ns, hdr.top_flow);
+            } else if (meta.carried.op == OP_FLOW_STATE && meta.flow.tracked == 1) {
+                DescribeFlow.apply(meta, hdr.flow_state);
             }
         }
         hdr.from_host.setInvalid();

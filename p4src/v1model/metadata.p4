@@ -7,6 +7,8 @@
 #define INSTANCE_CLONE 2
 
 typedef bit<CLASS_BITS> classes_t;
+typedef bit<LISTS> lists_t;
+typedef bit<6>   state_t;  // one of the STATE_ bits
 typedef bit<24>  next_t;
 typedef bit<248> history_t;  // HISTORY_BYTES, newest first; zeros where there are none
 
@@ -24,9 +26,18 @@ header block_t {
     bit<64> fourth;
 }
 
+header icmp_t {
+    bit<8>  kind;
+    bit<8>  code;
+    bit<16> checksum;
+    bit<16> id;
+    bit<16> sequence;
+}
+
 struct headers_t {
     to_host_t        to_host;
     top_flow_t       top_flow;
+    flow_state_t     flow_state;
     from_host_t      from_host;
     ethernet_t       ethernet;
     vlan_t           vlan;
@@ -36,6 +47,7 @@ struct headers_t {
     ports_t          ports;
     tcp_t            tcp;
     udp_t            udp;
+    icmp_t           icmp;
     block_t          block;
 }
 
@@ -114,6 +126,9 @@ struct carried_t {
     bit<1>    bank;
     bit<32>   epoch;
     bit<9>    out_port;
+    bit<12>   vlan;  // these three for the ACL and its events
+    bit<1>    has_icmp;
+    bit<16>   icmp;  // type and code
     bit<32>   rule;
     bit<8>    service;
     bit<16>   plugin;
@@ -151,12 +166,29 @@ struct parsed_t {
     bit<1>  whole_tcp;     // as tuple_t.segment, whatever its flags
     bit<1>  whole_handshake;  // the switch saw both the SYN and the SYN-ACK
     bit<1>  ports_as_written;
+    bit<16> quoted_id;  // if an ICMP error quotes a query
     bit<48> opening;  // the payload's first bytes
     bit<32> sent_length;  // of the payload, by the IP header
 }
 
+// What ACL rules may test beyond the five-tuple.
+struct details_t {
+    bit<1>  has_flags;
+    bit<1>  lacks_flags;  // though it is TCP, and decides what they are
+    bit<1>  extensions;
+    state_t state;
+    bit<1>  opens;  // a connection, if it is permitted
+    lists_t source_lists;
+    lists_t destination_lists;
+    bit<1>  block_bank;  // always 0; a key cannot be a constant
+}
+
 struct settings_t {
     bit<4>  ways;
+    bit<1>  details;   // an ACL rule needs details_t for more than lists
+    bit<1>  stateful;
+    bit<1>  logs;
+    bit<2>  lists;     // a bit each for the source's and the destination's
     next_t  start;
     next_t  when_out;  // the first search for signatures, if there is one
     bit<16> plugin;
@@ -201,6 +233,8 @@ struct metadata_t {
     @field_list(CARRIED, CARRIED_COPY) bit<32> slot;
     @field_list(CARRIED_COPY) bit<1> copy_to_sensor;
     parsed_t   parsed;
+    tuple_t    quoted;  // by an ICMP error; whatever its protocol, four bytes count as ports
+    details_t  details;
     settings_t settings;
     sizes_t    sizes;
     bit<192>   spared;  // a spared_t

@@ -17,6 +17,7 @@
 #include "../shared/headers.p4"
 #include "../shared/host_headers.p4"
 #include "spared.p4"
+#include "flow_state.p4"
 #include "metadata.p4"
 #include "parser.p4"
 #include "settings.p4"
@@ -26,6 +27,10 @@
 #include "classifier.p4"
 #include "classes.p4"
 #include "flow_table.p4"
+#include "state.p4"
+#include "lists.p4"
+#include "acl.p4"
+#include "acl_log.p4"
 #include "shed.p4"
 #include "releases.p4"
 #include "segments.p4"
@@ -43,6 +48,7 @@
 #include "verdict.p4"
 #include "orders.p4"
 #include "end_pass.p4"
+#include "describe.p4"
 #include "leave.p4"
 
 control Inspect(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
@@ -77,6 +83,7 @@ control Deparse(packet_out packet, in headers_t hdr) {
     apply {
         packet.emit(hdr.to_host);
         packet.emit(hdr.top_flow);
+        packet.emit(hdr.flow_state);
         packet.emit(hdr.from_host);
     }
 }

@@ -17,7 +17,7 @@ control Obey(in from_host_t from_host, inout metadata_t meta, inout verdict_t ve
                 events.count(EVENT_HANDED_BACK);
                 meta.flags = meta.carried.out_port != NO_PORT ? (bit<8>)FLAG_FORWARDED : 0;
             }
-        } else if (op == OP_BARRIER || op == OP_TOP_FLOW) {
+        } else if (op == OP_BARRIER || op == OP_TOP_FLOW || op == OP_FLOW_STATE) {
             events.count(EVENT_CONTROL);
             report = true;
         } else if (op == OP_PROGRESS) {

@@ -22,6 +22,10 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     bit<112> bridged;
     bit<32> word;
     bit<96> erspan;
+    bit<32> room;  // the frame's bytes from the cursor on
+    bit<160> quoted_ipv4;
+    bit<320> quoted_ipv6;
+    bit<64> quoted;
 
     state start {
         transition select(meta.carried.phase) {
@@ -368,7 +372,7 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
             (_, IP_TCP): ports;
             (_, IP_UDP): ports;
             (_, IP_SCTP): ports;
-            (_, IP_ICMP): eight_more_bytes;
+            (_, IP_ICMP): long_icmp;
             (_, IP_ICMPV6): icmpv6;
             (_, IP_IPV4): tunnel;
             (_, IP_IPV6): tunnel;
@@ -395,14 +399,98 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta,
     // Rules see the payload of an error or an echo after eight bytes, and any other after four.
     state icmpv6 {
         transition select(packet.lookahead<bit<8>>()) {
-            1 .. 4: eight_more_bytes;
-            128 .. 129: eight_more_bytes;
-            default: four_more_bytes;
+            1 .. 4: long_icmp;
+            128 .. 129: long_icmp;
+            default: short_icmp;
         }
     }
 
-    state four_more_bytes {
-        meta.parsed.offset = meta.parsed.offset + 4;
+    state long_icmp {
+        skip = 8;
+        transition icmp;
+    }
+
+    state short_icmp {
+        skip = 4;
+        transition icmp;
+    }
+
+    // From here on, a frame that ends early is no error.
+    state icmp {
+        room = std.packet_length - meta.parsed.offset;
+        meta.parsed.offset = meta.parsed.offset + skip;
+        transition select((bit<1>)(room >= 8)) {
+            1: icmp_header;
+            default: accept;
+        }
+    }
+
+    state icmp_header {
+        packet.extract(hdr.icmp);
+        room = room - 8;
+        skip = 28 + 20 * (bit<32>)meta.inner.ipv6;
+        transition select((bit<1>)(room >= skip), meta.inner.ipv6, meta.inner.protocol,
+                          hdr.icmp.kind) {
+            (1, 0, IP_ICMP, 3 .. 5): quotes_ipv4;
+            (1, 0, IP_ICMP, 11 .. 12): quotes_ipv4;
+            (1, 1, IP_ICMPV6, 1 .. 4): quotes_ipv6;
+            default: accept;
+        }
+    }
+
+    state quotes_ipv4 {
+        quoted_ipv4 = packet.lookahead<bit<160>>();
+        meta.quoted.protocol = quoted_ipv4[87:80];
+        meta.quoted.source = quoted_ipv4[63:32] ++ 96w0;
+        meta.quoted.destination = quoted_ipv4[31:0] ++ 96w0;
+        skip = (bit<32>)quoted_ipv4[155:152] << 2;
+        transition select(quoted_ipv4[108:96]) {  // the fragment's offset
+            0: past_quoted_header;
+            default: accept;
+        }
+    }
+
+    state quotes_ipv6 {
+        quoted_ipv6 = packet.lookahead<bit<320>>();
+        meta.quoted.ipv6 = 1;
+        meta.quoted.protocol = quoted_ipv6[271:264];
+        meta.quoted.source = quoted_ipv6[255:128];
+        meta.quoted.destination = quoted_ipv6[127:0];
+        skip = 40;
+        transition past_quoted_header;
+    }
+
+    state past_quoted_header {
+        transition select((bit<1>)(room >= skip + 8)) {
+            1: quoted_header;
+            default: accept;
+        }
+    }
+
+    state quoted_header {
+        packet.advance(skip << 3);
+        room = room - skip;
+        quoted = packet.lookahead<bit<64>>();
+        transition select(meta.quoted.ipv6, meta.quoted.protocol) {
+            (1, IP_HOP_BY_HOP): quoted_extension;
+            (1, IP_ROUTING): quoted_extension;
+            (1, IP_DESTINATION_OPTIONS): quoted_extension;
+            (1, IP_FRAGMENT): quoted_extension;  // whose reserved byte reads as a length of 0
+            default: quoted_ports;
+        }
+    }
+
+    state quoted_extension {
+        meta.quoted.protocol = quoted[63:56];
+        skip = ((bit<32>)quoted[55:48] + 1) << 3;
+        transition past_quoted_header;
+    }
+
+    state quoted_ports {
+        meta.quoted.has_ports = 1;
+        meta.quoted.source_port = quoted[63:48];
+        meta.quoted.destination_port = quoted[47:32];
+        meta.parsed.quoted_id = quoted[31:16];
         transition accept;
     }
 

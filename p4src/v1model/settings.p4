@@ -12,17 +12,18 @@ control ReadSettings(inout metadata_t meta) {
     }
 
     @name(".configure")
-    action configure(bit<4> ways, next_t start, next_t when_out, bit<16> plugin, bit<1> track_flows,
+    action configure(bit<4> ways, bit<1> details, bit<1> stateful, bit<1> logs, bit<2> lists,
+                     next_t start, next_t when_out, bit<16> plugin, bit<1> track_flows,
                      bit<1> by_vlan, bit<1> inspect_payloads, bit<1> follow_released,
                      bit<1> signatures, bit<1> drop_uncertain, bit<1> fail_closed,
                      bit<1> plugins_fail_closed, bit<8> sheds, bit<8> releases, bit<8> spares,
                      bit<1> sheds_for_workers, bit<48> byte_limit, bit<64> open_timeout_ns,
                      bit<64> other_timeout_ns, bit<32> slot_mask, bit<32> max_waits) {
         meta.settings = {
-            ways, start, when_out, plugin, track_flows, by_vlan, inspect_payloads, follow_released,
-            signatures, drop_uncertain, fail_closed, plugins_fail_closed, sheds, releases,
-            spares, sheds_for_workers, byte_limit, open_timeout_ns, other_timeout_ns, slot_mask,
-            max_waits
+            ways, details, stateful, logs, lists, start, when_out, plugin, track_flows, by_vlan,
+            inspect_payloads, follow_released, signatures, drop_uncertain, fail_closed,
+            plugins_fail_closed, sheds, releases, spares, sheds_for_workers, byte_limit,
+            open_timeout_ns, other_timeout_ns, slot_mask, max_waits
         };
     }
     @name(".settings") table settings {

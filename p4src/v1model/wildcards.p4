@@ -82,6 +82,6 @@ control ApplyWildcard(inout metadata_t meta) {
 
 // Whether an order's frame names an entry of the flow table.
 bool is_about_flow(in bit<8> op, in from_host_t from_host) {
-    return (op >= OP_SHUNT && op <= OP_DROP_FLOW && !is_wildcard(from_host)) || op == OP_RELEASE ||
-           op == OP_COLLECT;
+    return (op >= OP_SHUNT && op <= OP_DROP_FLOW && !is_wildcard(from_host)) ||
+           (op >= OP_RELEASE && op <= OP_FLOW_STATE);
 }

@@ -9,6 +9,7 @@ import random
 import tempfile
 from pathlib import Path
 
+from firewalls import generated
 from mobius import DROP, OUT, SHUNT, Match, NthPacket, Patterns, ToPlugin
 from mobius._shared.batch import Record, pack, unpack
 from mobius.compiler.deployment import prepare
@@ -23,8 +24,8 @@ from support.policies import udp, with_rules
 from switch import packets
 
 ANSWERS = Path(__file__).with_name("bmv2_answers.json")
-SEED, POLICIES, PACKETS = 2, 8, 400
-RELEASING = 3  # the last of the policies
+SEED, POLICIES, PACKETS = 2, 10, 400
+RELEASING, FIREWALLS = 3, 2  # the last of the policies
 _ALPHABET = b"abAB\0\xff"
 _HOSTS = ["10.0.0.1", "10.0.1.2", "192.0.2.3"], ["2001:db8::1", "2001:db8:1::2", "fe80::3"]
 _PORTS = [7, 53, 80, 2152, 4789, 40000]
@@ -201,6 +202,26 @@ def _releases(rng, words):
     return sent[:PACKETS]
 
 
+def _firewalled(rng):
+    """Connections, some of them cut short or damaged, and some in one bucket."""
+    frames = [bytes(packet) for packet in generated.traffic(rng, 60, vlans=(0, 0, 5, 7))]
+    frames += [frame for talk in neighbours(Talk(), 6) for frame in talk.handshake()]
+    frames += [frame[: rng.randrange(34, len(frame) + 1)] for frame in rng.sample(frames, 30)]
+    frames += [_damaged(rng, frame) for frame in rng.sample(frames, 30)]
+    frames += packets.fragments("10.1.0.1", "10.2.0.1", 53)
+    return [(c.OP_PACKET, 0, frame, 0) for frame in frames[-PACKETS:]]
+
+
+def _trial(rng, turn, folder):
+    """A policy, and what is sent under it."""
+    if turn >= POLICIES - FIREWALLS:
+        return generated.policy(rng, folder, rules=12), _firewalled(rng)
+    words = [_text(rng, longest) + b"a" for longest in (2, 3, 4, 7, 8, 16, 31, 31)]
+    if turn >= POLICIES - FIREWALLS - RELEASING:
+        return _releasing_policy(rng, words, folder), _releases(rng, words)
+    return _policy(rng, words, folder), _with_orders(rng, _frames(rng, words))
+
+
 def _record(turn, number, op, flags, frame, argument):
     fields = {"flags": flags, "argument": argument, "number": number}
     time_ns = (turn * 500 + number) * SECOND // 100
@@ -212,11 +233,8 @@ def outcomes(target, seed=SEED):
     rng, results = random.Random(seed), []
     with offline.offline_switch(target) as switch, tempfile.TemporaryDirectory() as folder:
         for turn in range(POLICIES):
-            words = [_text(rng, longest) + b"a" for longest in (2, 3, 4, 7, 8, 16, 31, 31)]
-            is_plain = turn < POLICIES - RELEASING
-            policy = (_policy if is_plain else _releasing_policy)(rng, words, Path(folder))
+            policy, sent = _trial(rng, turn, Path(folder))
             switch.install(prepare(policy._definition, offline.PROFILE).program)
-            sent = _with_orders(rng, _frames(rng, words)) if is_plain else _releases(rng, words)
             batch = pack(_record(turn, number, *each) for number, each in enumerate(sent, 1))
             frames = [record.frame for record in unpack(switch.connection.exchange(batch))]
             totals = as_json(switch.counters.totals())

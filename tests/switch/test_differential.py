@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 
-from switch.differential import ANSWERS, PACKETS, RELEASING, outcomes
+from switch.differential import ANSWERS, FIREWALLS, PACKETS, RELEASING, outcomes
 
 
 def assert_same(ours, theirs):
@@ -25,12 +25,13 @@ def test_it_agrees_with_bmv2_itself_on_another_seed(bmv2):
 
 def test_the_recorded_traffic_reaches_most_outcomes():
     answers = json.loads(ANSWERS.read_text())
-    assert {len(turn["frames"].split()) for turn in answers[:-RELEASING]} == {PACKETS}
+    assert {len(turn["frames"].split()) for turn in answers[: -RELEASING - FIREWALLS]} == {PACKETS}
     totals = answers[-1]["counters"]
     reached = Counter(
         kind for kind in ("dropped", "uncertain") for n in totals[kind].values() if n["packets"]
     )
     assert reached["dropped"] >= 4 and reached["uncertain"] >= 8
     assert all(totals[kind]["packets"] for kind in ("forwarded", "consumed", "copied", "flagged"))
+    assert totals["logged"]
     assert all(totals["shed"][why]["packets"] for why in ("tls", "ssh", "quic"))
     assert totals["uncertain"]["collision"]["packets"]

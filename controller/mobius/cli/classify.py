@@ -32,7 +32,7 @@ def classify(
     target: options.TargetOption = options.Software.EMBEDDED,
 ) -> None:
     """Print the first rule that each header matches, from 1, or 0 for none."""
-    program = compile_policy(Definition(acl=_rules(acl)), profile=offline.PROFILE)
+    program = compile_policy(_definition(acl), profile=offline.PROFILE)
     headers = list(read_trace(trace))  # a bad line is found before any answer is printed
     with offline.offline_switch(target) as switch:
         switch.install(program)
@@ -41,11 +41,12 @@ def classify(
             say(str(frames.Report.read(answer.frame).rule) for answer in answers)
 
 
-def _rules(path: Path) -> list[AclRule]:
+def _definition(path: Path) -> Definition:
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        return read_filters(path)
-    rules = load_policy(path)._definition.acl
-    return [AclRule(rule.condition, Verdict.OUT, rule.location) for rule in rules]
+        return Definition(acl=read_filters(path))
+    written = load_policy(path)._definition
+    rules = [AclRule(rule.condition, Verdict.OUT, rule.location) for rule in written.acl]
+    return Definition(acl=rules, lists=written.lists)
 
 
 def batches(headers: Iterable[Header]) -> Iterator[bytes]:

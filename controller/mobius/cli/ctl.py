@@ -13,6 +13,8 @@ from mobius._shared.output import say, say_json
 from mobius._shared.sockets import control_socket
 from mobius.cli import ctl_report as report
 from mobius.cli import ctl_words as words
+from mobius.cli.ctl_block import block
+from mobius.cli.ctl_request import Json, run
 from mobius.cli.worker import SocketOption
 from mobius.daemon import channel
 
@@ -20,6 +22,7 @@ app = typer.Typer()
 ctl, acl, policy, plugin = (typer.Typer(no_args_is_help=True) for _ in range(4))
 app.add_typer(ctl, name="ctl")
 ctl.add_typer(acl, name="acl", help="The classifier's rules. The first that matches wins.")
+ctl.add_typer(block, name="block", help="Addresses that are denied before any rule.")
 ctl.add_typer(policy, name="policy", help="The policies that chains are made of.")
 ctl.add_typer(plugin, name="plugin", help="The plugins, in the controller and in every worker.")
 
@@ -27,7 +30,6 @@ _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 T = TypeVar("T")
 
-Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Protocol = Annotated[str, typer.Argument(metavar="tcp|udp")]
 Core = Annotated[str, typer.Argument(metavar="PORT[:QUEUE]")]
@@ -49,20 +51,6 @@ def _choose_daemon(context: typer.Context, socket: SocketOption = None) -> None:
     context.obj = socket or control_socket()
 
 
-def _run(
-    context: typer.Context,
-    as_json: bool,
-    command: str,
-    show: Callable[[Any], Iterable[str]] = report.done,
-    **arguments: Any,
-) -> None:
-    result = channel.ask(Path(context.obj), command, **arguments)
-    if as_json:
-        say_json(result)
-    else:
-        say(show(result))
-
-
 def _parsed(parse: Callable[..., T], *given: Any) -> T:
     try:
         return parse(*given)
@@ -73,7 +61,7 @@ def _parsed(parse: Callable[..., T], *given: Any) -> T:
 @acl.command("list")
 def list_rules(context: typer.Context, as_json: Json = False) -> None:
     """Each rule, with the packets that it matched."""
-    _run(context, as_json, "list_rules", report.rules)
+    run(context, as_json, "list_rules", report.rules)
 
 
 @acl.command("add")
@@ -84,7 +72,7 @@ def add_rule(
     as_json: Json = False,
 ) -> None:
     """Add a rule before all others."""
-    _run(context, as_json, "add_rule", rule=_parsed(words.rule, given), last=last)
+    run(context, as_json, "add_rule", rule=_parsed(words.rule, given), last=last)
 
 
 @acl.command("delete")
@@ -94,13 +82,13 @@ def delete_rule(
     as_json: Json = False,
 ) -> None:
     """Delete a rule."""
-    _run(context, as_json, "delete_rule", which=which)
+    run(context, as_json, "delete_rule", which=which)
 
 
 @policy.command("list")
 def list_policies(context: typer.Context, as_json: Json = False) -> None:
     """Each policy, with the packets that matched it and that did not."""
-    _run(context, as_json, "list_policies", report.policies)
+    run(context, as_json, "list_policies", report.policies)
 
 
 @policy.command("add")
@@ -109,7 +97,7 @@ def add_policy(
 ) -> None:
     """Add a policy. Packets reach it once a rule or another policy names it."""
     name, item = _parsed(words.checked, name), _parsed(words.policy, given)
-    _run(context, as_json, "set_policy", name=name, policy=item, replace=False)
+    run(context, as_json, "set_policy", name=name, policy=item, replace=False)
 
 
 @policy.command("replace")
@@ -118,19 +106,19 @@ def replace_policy(
 ) -> None:
     """Put a policy in the place of the one of that name."""
     name, item = _parsed(words.checked, name), _parsed(words.policy, given)
-    _run(context, as_json, "set_policy", name=name, policy=item, replace=True)
+    run(context, as_json, "set_policy", name=name, policy=item, replace=True)
 
 
 @policy.command("delete")
 def delete_policy(context: typer.Context, name: Name, as_json: Json = False) -> None:
     """Delete a policy that nothing leads to."""
-    _run(context, as_json, "delete_policy", name=name)
+    run(context, as_json, "delete_policy", name=name)
 
 
 @plugin.command("list")
 def list_plugins(context: typer.Context, as_json: Json = False) -> None:
     """Each plugin, with its packets and errors."""
-    _run(context, as_json, "list_plugins", report.plugins)
+    run(context, as_json, "list_plugins", report.plugins)
 
 
 @plugin.command("load")
@@ -138,21 +126,19 @@ def load_plugin(
     context: typer.Context, name: Name, given: PluginWords = None, as_json: Json = False
 ) -> None:
     """Load a plugin, or replace the one of that name. `use` is NAME unless given."""
-    _run(
-        context, as_json, "load_plugin", name=name, plugin=_parsed(words.plugin, name, given or [])
-    )
+    run(context, as_json, "load_plugin", name=name, plugin=_parsed(words.plugin, name, given or []))
 
 
 @plugin.command("unload")
 def unload_plugin(context: typer.Context, name: Name, as_json: Json = False) -> None:
     """Unload a plugin that nothing leads to."""
-    _run(context, as_json, "unload_plugin", name=name)
+    run(context, as_json, "unload_plugin", name=name)
 
 
 @ctl.command()
 def reload(context: typer.Context, as_json: Json = False) -> None:
     """Read the policy and rule files again. What ctl has changed stays."""
-    _run(context, as_json, "reload")
+    run(context, as_json, "reload")
 
 
 @ctl.command()
@@ -169,31 +155,31 @@ def health(context: typer.Context, as_json: Json = False) -> None:
 @ctl.command()
 def reset(context: typer.Context, as_json: Json = False) -> None:
     """Forget all that ctl has changed."""
-    _run(context, as_json, "reset")
+    run(context, as_json, "reset")
 
 
 @ctl.command()
 def cores(context: typer.Context, as_json: Json = False) -> None:
     """Each core, with its state and load."""
-    _run(context, as_json, "cores", report.cores)
+    run(context, as_json, "cores", report.cores)
 
 
 @ctl.command()
 def drain(context: typer.Context, core: Core, as_json: Json = False) -> None:
     """Move a core's flows to the others of its service, and give it no more."""
-    _run(context, as_json, "drain", core=core, drained=True)
+    run(context, as_json, "drain", core=core, drained=True)
 
 
 @ctl.command()
 def undrain(context: typer.Context, core: Core, as_json: Json = False) -> None:
     """Put a drained core back in service."""
-    _run(context, as_json, "drain", core=core, drained=False)
+    run(context, as_json, "drain", core=core, drained=False)
 
 
 @ctl.command()
 def flows(context: typer.Context, as_json: Json = False) -> None:
     """The heaviest flows of services with several cores, and those that ctl has shunted."""
-    _run(context, as_json, "flows", report.flows)
+    run(context, as_json, "flows", report.flows)
 
 
 @ctl.command()
@@ -201,7 +187,7 @@ def shunt(
     context: typer.Context, protocol: Protocol, one: End, other: End, as_json: Json = False
 ) -> None:
     """Forward the rest of a flow without inspection."""
-    _run(context, as_json, "shunt", flow=_parsed(words.flow, protocol, one, other), shunted=True)
+    run(context, as_json, "shunt", flow=_parsed(words.flow, protocol, one, other), shunted=True)
 
 
 @ctl.command()
@@ -209,7 +195,7 @@ def unshunt(
     context: typer.Context, protocol: Protocol, one: End, other: End, as_json: Json = False
 ) -> None:
     """Inspect a shunted flow again."""
-    _run(context, as_json, "shunt", flow=_parsed(words.flow, protocol, one, other), shunted=False)
+    run(context, as_json, "shunt", flow=_parsed(words.flow, protocol, one, other), shunted=False)
 
 
 @ctl.command()
@@ -219,7 +205,7 @@ def rules(
     as_json: Json = False,
 ) -> None:
     """Each signature's alerts, over all workers."""
-    _run(context, as_json, "signatures", report.signatures, with_silent=with_silent)
+    run(context, as_json, "signatures", report.signatures, with_silent=with_silent)
 
 
 @ctl.command()
@@ -230,7 +216,7 @@ def stats(
 ) -> None:
     """The counters of the switches, the controller and the workers."""
     if not watch:
-        _run(context, as_json, "stats", report.stats)
+        run(context, as_json, "stats", report.stats)
         return
     earlier, then = None, time.monotonic()
     with suppress(KeyboardInterrupt):

@@ -131,6 +131,8 @@ def stats(
         yield from columns(rows)
         if unjudged := (session["switch"] or {}).get("unjudged"):
             yield f"  {counted(unjudged, 'held packet')} found no host to judge them"
+        if stateless := (session["switch"] or {}).get("stateless"):
+            yield f"  {counted(stateless, 'connection')} found no room for their state"
         for each in session.get("interfaces", ()):
             packets = (
                 [counted(each["kernel_packets"], "packet")] if "kernel_packets" in each else []
@@ -154,6 +156,8 @@ def _counts(counters: dict[str, Any] | None) -> Iterator[tuple[str, dict[str, in
         return
     for name in _OUTCOMES:
         yield name.replace("_", " "), counters[name]
+    if counters["blocked"]["packets"]:
+        yield "blocked", counters["blocked"]
     for kind in ("dropped", "uncertain", "shed"):
         for reason, count in counters[kind].items():
             if count["packets"]:

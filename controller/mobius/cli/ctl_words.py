@@ -10,9 +10,11 @@ Item = dict[str, Any]
 
 _ADDRESSING = ("source", "destination", "protocol", "source_port", "destination_port")
 _HEADERS = (*_ADDRESSING, "tcp_flags")
-_PLUGIN = "plugin:"
+_FURTHER = ("icmp_type", "ingress_port", "egress_port", "vlan", "state", "ipv6_extensions")
+_ACTIONS = ("action", "policy", "service", "plugin")
+_PLUGIN, _FILE = "plugin:", "file:"
 
-RULE_KEYS = ("name", *_ADDRESSING, "action", "policy", "service", "plugin", "priority")
+RULE_KEYS = ("name", *_HEADERS, *_FURTHER, *_ACTIONS, "priority", "log")
 POLICY_KEYS = ("pattern", "hex", "nocase", *_HEADERS, "nth_packet", "match", "mismatch", "id")
 PLUGIN_KEYS = ("use", "id", "next", "option")
 _REPEATED = ("pattern", "hex", "next", "option")
@@ -43,8 +45,12 @@ def _pairs(words: Sequence[str], keys: Collection[str]) -> list[tuple[str, str]]
 
 
 def rule(words: Sequence[str]) -> Item:
-    item = dict(_pairs(words, RULE_KEYS))
-    if not item.keys() & {"action", "policy", "service", "plugin"}:
+    item: Item = dict(_pairs(words, RULE_KEYS))
+    for end in item.keys() & {"source", "destination"}:
+        sign, is_list, name = item[end].partition(_FILE)
+        if is_list and sign in ("", "!"):  # the daemon has another working folder
+            item[end] = {"file": str(Path(name).absolute())} | ({"negate": "true"} if sign else {})
+    if not item.keys() & _ACTIONS:
         raise ValueError(
             "say what becomes of its packets: give an action, policy, service or plugin"
         )
@@ -112,6 +118,9 @@ def _spelled(item: Item) -> Iterator[tuple[str, str]]:
         elif key == "custom":
             arguments = (f"{name}={each}" for name, each in value.items() if name != "action")
             yield key, " ".join([value["action"], *arguments])
+        elif isinstance(value, dict) and "file" in value:
+            is_negated = value.get("negate", "").lower() in ("true", "yes")
+            yield key, "!" * is_negated + _FILE + value["file"]
         elif isinstance(value, dict):
             yield key, _PLUGIN + value["plugin"]
         else:

@@ -167,7 +167,8 @@ def inputs_of(
 ) -> list[os.stat_result]:
     """Every file that a run reads."""
     uses = (plugin.use.rpartition(":")[0] for plugin in deployment.program.plugins.values())
-    paths = [*deployment.rules.files, *map(Path, filter(None, [policy, *uses]))]
+    named = [policy, *uses, *deployment.definition.lists]
+    paths = [*deployment.rules.files, *map(Path, filter(None, named))]
     return [path.stat() for path in paths if path.is_file()] + (capture.files if capture else [])
 
 

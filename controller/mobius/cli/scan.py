@@ -106,9 +106,11 @@ def scan(
                 run.host.merger.keep_reports(_flags_to_save(deployment), os.fsencode(write))
             try:
                 for _ in follow(capture, run.replay.run()):
-                    pass
+                    run.gather_acl_events()
             except KeyboardInterrupt:
                 raise MobiusError(f"interrupted; {logs[0]} has the alerts so far") from None
+            for event in run.acl_events():
+                log.write(event)
             stats, rule_stats = run.stats(), run.rule_stats()
         log.write(_stats_event(stats, log.alerts()))
     say(_rule_lines(deployment.rules))

@@ -12,7 +12,9 @@ from mobius.compiler.profile import Profile
 from mobius.compiler.signatures import Search
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
-from mobius.policy.match import EVERY_ADDRESS, Condition, Prefix
+from mobius.policy.addresses import Prefix
+from mobius.policy.fields import EVERY_ADDRESS
+from mobius.policy.match import Condition
 from mobius.policy.model import Custom, HeaderTest, MemoryCell, Next, NthPacket, Pattern
 
 OUT = next_code(constants.NEXT_OUT)
@@ -172,7 +174,7 @@ def _header_entries(number: int, condition: Condition) -> Iterator[Entry]:
                 "source": masked(source),
                 "destination": masked(destination),
                 **transport_keys(test),
-                "tcp_flags": condition.tcp_flags,
+                "tcp_flags": test.details[0].tcp_flags if test.details else (0, 0),
             }
             yield entry("header_tests", match, "headers_match", 1)
 

@@ -11,16 +11,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mobius.compiler.entries import Entry, Key, entry
+from mobius.compiler.lists import ListBits
 from mobius.compiler.profile import Profile
 from mobius.compiler.tna.acl import flat_entries
 from mobius.compiler.ways import Pair, Prefixes, by_width, choices
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
-from mobius.policy.match import Prefix, TransportTest
+from mobius.policy.addresses import Prefix
+from mobius.policy.match import Details, TransportTest
 from mobius.policy.model import AclRule
 
 LEVELS = ("sources", "destinations", "tests")
 MAX_COMBINATIONS = 500_000
+_DETAILED = "detailed_tests"
 
 
 class _Node(NamedTuple):
@@ -39,6 +42,7 @@ class Classifier:
 
     def level_sizes(self) -> dict[str, int]:
         sizes = Counter(e.table.rpartition(".")[2] for e in self.entries)
+        sizes += Counter(tests=sizes.pop(_DETAILED, 0))
         return {level: sizes[level] for level in LEVELS} if self.ways or not sizes else dict(sizes)
 
 
@@ -68,8 +72,9 @@ def _build(
 ) -> Classifier:
     entries: list[Entry] = []
     ways = longest = 0
+    bits = ListBits(rules)
     for number, tree in sorted(trees.items()):
-        way = _Way(f"way{number}", rules, answers, profile)
+        way = _Way(f"way{number}", rules, answers, profile, bits)
         way.build(tree)
         entries += way.entries
         ways |= 1 << number
@@ -127,6 +132,23 @@ def transport_keys(test: TransportTest) -> dict[str, Key]:
     }
 
 
+def _detail_keys(details: Details, bits: ListBits) -> dict[str, Key]:
+    keys: dict[str, Key] = {
+        "ingress_port": details.ingress_ports,
+        "egress_port": details.egress_ports,
+        "vlan": details.vlans,
+        "extensions": details.extensions,
+        **bits.keys(details.source_list, details.destination_list),
+    }
+    if details.tcp_flags[1]:
+        keys |= {"has_flags": (1, 1), "tcp_flags": details.tcp_flags}
+    if details.icmp:
+        keys |= {"has_icmp": (1, 1), "icmp": (details.icmp[0], details.icmp[1])}
+    if details.refused_states:
+        keys["state"] = 0, details.refused_states | constants.STATE_UNKNOWN
+    return keys
+
+
 def _check(rules: Sequence[AclRule], most: int) -> None:
     names: set[str] = set()
     combinations = 0
@@ -136,8 +158,6 @@ def _check(rules: Sequence[AclRule], most: int) -> None:
             problem = f"more than {most:,} ACL rules"
         elif combinations > MAX_COMBINATIONS:
             problem = f"the ACL's lists multiply to more than {MAX_COMBINATIONS:,} combinations"
-        elif rule.condition.tcp_flags[1]:
-            problem = "the classifier does not see TCP flags; test them in a policy"
         elif not 0 <= rule.priority < constants.PRIORITIES:
             problem = f"a priority is from 0 to {constants.PRIORITIES - 1}"
         elif rule.name in names:
@@ -181,12 +201,18 @@ def _reachable(nodes: Iterable[_Node]) -> tuple[_Node, ...]:
 
 class _Way:
     def __init__(
-        self, name: str, rules: Sequence[AclRule], answers: list[dict[str, int]], profile: Profile
+        self,
+        name: str,
+        rules: Sequence[AclRule],
+        answers: list[dict[str, int]],
+        profile: Profile,
+        bits: ListBits,
     ) -> None:
         self.name = name
         self.rules = rules
         self.answers = answers
-        self.room = {level: profile.capacities[f"{name}.{level}"] for level in LEVELS}
+        self.bits = bits
+        self.room = {t: profile.capacities[f"{name}.{t}"] for t in (*LEVELS, _DETAILED)}
         self.entries: list[Entry] = []
         self.lists: dict[tuple[_Node, ...], int] = {}
         self.subtrees: dict[frozenset[tuple[Prefix, int]], int] = {}
@@ -218,10 +244,16 @@ class _Way:
     def test_list(self, candidates: Iterable[_Node]) -> int:
         nodes = _reachable(candidates)
         if nodes not in self.lists:
-            number = self.lists[nodes] = len(self.lists) + 1
+            is_detailed = any(node.test.details for node in nodes)
+            number = self.lists[nodes] = (
+                len(self.lists) + 1 + is_detailed * constants.DETAILED_LISTS
+            )
+            level = _DETAILED if is_detailed else "tests"
             for index, (rule, test) in enumerate(nodes):
                 match = {"tests": number, **transport_keys(test)}
-                self.add("tests", match, "answer", len(nodes) - index, **self.answers[rule - 1])
+                for details in test.details:
+                    match |= _detail_keys(details, self.bits)
+                self.add(level, match, "answer", len(nodes) - index, **self.answers[rule - 1])
         return self.lists[nodes]
 
     def add(
@@ -229,6 +261,7 @@ class _Way:
     ) -> None:
         self.room[level] -= 1
         if self.room[level] < 0:
-            message = f"the ACL does not fit: the classifier's table of {level} is full here"
+            name = level.replace("_", " ")
+            message = f"the ACL does not fit: the classifier's table of {name} is full here"
             raise MobiusError(message, self.rules[self.rule - 1].location)
         self.entries.append(entry(f"{self.name}.{level}", match, action, rank, **arguments))

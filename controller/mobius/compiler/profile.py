@@ -43,7 +43,12 @@ V1MODEL = Profile(
         **{
             f"way{way}.{level}": constants.ACL_TABLE_SIZE // 2
             for way in range(constants.ACL_WAYS)
-            for level in ("sources", "destinations", "tests", "fragments")
+            for level in ("sources", "destinations", "tests", "detailed_tests", "fragments")
+        },
+        **{
+            f"listed_{end}.{family}": constants.LIST_TABLE_SIZE // 2
+            for end in ("sources", "destinations")
+            for family in ("ipv4", "ipv6")
         },
     },
 )

@@ -9,6 +9,7 @@ from operator import or_
 from mobius.compiler import chains, unreadable
 from mobius.compiler.classifier import Classifier, compile_acl
 from mobius.compiler.entries import LANES, Entry, entry, next_code
+from mobius.compiler.firewall import Firewall
 from mobius.compiler.profile import V1MODEL, Profile
 from mobius.compiler.services import service_entries, shared_sensors, with_workers
 from mobius.compiler.shedding import shed_reasons
@@ -94,6 +95,9 @@ def compile_policy(
         memory.add(number, cell, names.code, settings.capacity)
 
     start = names.code(definition.start, definition.setting_locations.get("start"))
+    if profile.tna:
+        limits.check_acl(definition.acl)
+    firewall = Firewall(definition)
     classifier = compile_acl(definition.acl, names.answer, profile)
     acl_starts = [names.answer(rule)["next"] for rule in definition.acl]
     budget = _budget(settings, profile)
@@ -121,6 +125,7 @@ def compile_policy(
             {},
             "configure",
             ways=classifier.ways,
+            **firewall.settings(),
             start=start,
             when_out=names.out,
             plugin=names.plugin_id(None, definition.setting_locations.get("plugin")),
@@ -147,6 +152,7 @@ def compile_policy(
         *steering_entries(names.services),
         *tunnel_entries(traffic),
         *classifier.entries,
+        *firewall.entries(),
         *unreadable.unreadable_entries(definition),
         *(fragments(classifier.entries, names.out) if denies_fragments else ()),
         *signatures.entries,

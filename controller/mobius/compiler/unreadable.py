@@ -5,14 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from mobius.compiler.entries import Entry, Key, entry, next_code, pair
 from mobius.pipeline import constants
-from mobius.policy.match import EVERY_ADDRESS, PROTOCOLS, Condition, TransportTest
+from mobius.policy.fields import ANY_FLAGS, EVERY_ADDRESS
+from mobius.policy.match import Condition, TransportTest
 from mobius.policy.model import AclRule, Definition, Verdict
+from mobius.policy.wellknown import PROTOCOLS
 
 _COULD_BE = {
     (PROTOCOLS["tcp"], 0xFF): constants.COULD_BE_TCP,
     (PROTOCOLS["udp"], 0xFF): constants.COULD_BE_UDP,
     (PROTOCOLS["sctp"], 0xFF): constants.COULD_BE_SCTP,
 }
+_DENY = next_code(constants.NEXT_DENY)
+_OF_EVERY_FRAGMENT = (
+    *("tests", "ingress_port", "egress_port", "vlan"),
+    *("source_lists", "destination_lists", "extensions"),
+)
 
 
 def final_deny(definition: Definition) -> int | None:
@@ -26,25 +33,34 @@ def final_deny(definition: Definition) -> int | None:
 def unreadable_entries(definition: Definition) -> Iterator[Entry]:
     if (rule := final_deny(definition)) is not None:
         yield entry("unreadable_frames", {}, "deny", rule=rule)
+    for number, each in enumerate(definition.acl, 1):
+        if each.next is Verdict.DROP and each.condition.tcp_flags != ANY_FLAGS:
+            yield entry("hidden_flags", {}, "deny", rule=number)
+            break
 
 
 def fragment_entries(classifier: Sequence[Entry], out: int) -> Iterator[Entry]:
-    """The classifier's tests that permit, without their ports."""
-    first: dict[tuple[str, Key, int], Entry] = {}
+    """The classifier's tests that permit, without what only a first fragment shows."""
+    first: dict[tuple[str, tuple[tuple[str, Key], ...]], Entry] = {}
     for row in classifier:
         way, _, level = row.table.partition(".")
-        if level != "tests" or dict(row.arguments)["next"] == next_code(constants.NEXT_DENY):
+        if not level.endswith("tests") or dict(row.arguments)["next"] == _DENY:
             continue
+        match = dict(row.match)
+        kept = {key: match[key] for key in _OF_EVERY_FRAGMENT if key in match}
         could_be = constants.COULD_BE_ANYTHING  # if its protocol is known, the test has been tried
         if pair(row, "has_ports")[0]:
             could_be = _COULD_BE.get(pair(row, "protocol"), constants.COULD_HAVE_PORTS)
-        key = way, dict(row.match)["tests"], could_be
-        if key not in first or row.priority > first[key].priority:
-            first[key] = row
-    for (way, tests, could_be), row in first.items():
-        match = {"tests": tests, "could_be": (could_be, could_be)}
+        ways = [kept | {"could_be": (could_be, could_be)}]
+        if not pair(row, "has_ports")[0] and match.keys() & {"has_flags", "has_icmp", "state"}:
+            ways.append(kept | {"protocol": match["protocol"]})
+        for keys in ways:
+            key = way, tuple(keys.items())
+            if key not in first or row.priority > first[key].priority:
+                first[key] = row
+    for (way, fields), row in first.items():
         answer = inspected(dict(row.arguments), out)
-        yield entry(f"{way}.fragments", match, "permit", row.priority, **answer)
+        yield entry(f"{way}.fragments", dict(fields), "permit", row.priority, **answer)
 
 
 def denies_fragments(definition: Definition) -> bool:

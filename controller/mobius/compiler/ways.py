@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from mobius.pipeline import constants
-from mobius.policy.match import Prefix
+from mobius.policy.addresses import Prefix
 
 _WIDE = {False: 8, True: 16}  # the longest wide prefix, for IPv4 and IPv6
 _TOLERATED_COPIES = 8  # of each test, on average

@@ -96,7 +96,7 @@ class Accounts:
     def _show(self, stats: dict[str, Any]) -> None:
         self._ledger.save()
         self._latest = stats | statistics.shown(self._ledger, stats["switches"][0]["host"]["lost"])
-        self.health.observe(self._latest["lost"])
+        self.health.observe(self._latest)
 
     def _read_hosts(self) -> tuple[list[dict[str, Any]], set[int]]:
         """The controller's statistics for each switch, and the ports whose counts may be behind."""

@@ -15,6 +15,7 @@ from typing import Any
 from mobius.errors import MobiusError
 
 _LONGEST_REQUEST = 1 << 20
+_LONGEST_TRUSTED_REQUEST = 1 << 28  # it may list two million addresses
 _REQUEST_SECONDS = 30
 _MOST_DESCRIPTORS = 16
 _CREDENTIALS = struct.Struct("iII")
@@ -144,7 +145,8 @@ def _greet(channel: Channel, handle: Handler) -> None:
     with closing(channel), suppress(OSError):
         channel.socket.settimeout(_REQUEST_SECONDS)
         try:
-            request = channel.receive(_LONGEST_REQUEST)
+            longest = _LONGEST_TRUSTED_REQUEST if channel.trusted else _LONGEST_REQUEST
+            request = channel.receive(longest)
             command, arguments = str(request["command"]), dict(request["arguments"])
         except (ValueError, LookupError, TypeError, RecursionError):
             channel.send({"error": "this is not a request of `mobius ctl`"})

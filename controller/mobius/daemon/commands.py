@@ -68,6 +68,8 @@ class _Commands:
             self._daemon.edit(lambda _: State())
             for flow in shunted:
                 self._tell_switches(flow, False)
+            with self._daemon.changing_blocks() as blocks:
+                blocks.clear()
         return self._done()
 
     def do_list_rules(self) -> list[dict[str, Any]]:
@@ -106,6 +108,19 @@ class _Commands:
 
         self._daemon.edit(change)
         return self._done()
+
+    def do_block(self, bounds: list[int], ttl: float | None) -> dict[str, Any]:
+        with self._daemon.changing_blocks() as blocks:
+            return self._done(added=blocks.add(_spans(bounds), ttl), blocked=blocks.count)
+
+    def do_unblock(self, bounds: list[int], must_exist: bool) -> dict[str, Any]:
+        with self._daemon.changing_blocks() as blocks:
+            deleted = blocks.delete(_spans(bounds), must_exist=must_exist)
+            return self._done(deleted=deleted, blocked=blocks.count)
+
+    def do_list_blocks(self) -> list[dict[str, Any]]:
+        with self._daemon.changing:
+            return [{"address": text, "ttl": ttl} for text, ttl in self._daemon.blocks.listing()]
 
     def do_list_policies(self) -> list[dict[str, Any]]:
         with self._daemon.changing:
@@ -214,6 +229,10 @@ class _Commands:
         """`pending` are the switches that get the change once they can be reached."""
         sessions = self._daemon.sessions
         return more | {"pending": [each.address for each in sessions if each.role != "primary"]}
+
+
+def _spans(bounds: list[int]) -> list[tuple[int, int]]:
+    return list(zip(bounds[::2], bounds[1::2], strict=True))
 
 
 def _without(items: tuple[Item, ...], index: int) -> tuple[Item, ...]:

@@ -3,8 +3,8 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mobius._shared import native
 from mobius._shared.links import FOLLOW_SECONDS
 from mobius.daemon import rule_changes
 from mobius.daemon.accounts import Accounts
+from mobius.daemon.blocks import BlockStore
 from mobius.daemon.channel import Channel
 from mobius.daemon.endpoint import Endpoint
 from mobius.daemon.log import LiveLog
@@ -22,6 +23,7 @@ from mobius.daemon.session import Session
 from mobius.daemon.state import State, read_state, write_state
 from mobius.daemon.workers import Attached, Child
 from mobius.errors import MobiusError
+from mobius.policy.lists import AddressList
 from mobius.runtime.pipeline import Pipeline
 
 
@@ -44,7 +46,7 @@ class Daemon:
         self.children: list[Child] = []
         self._workers: list[Attached] = []
         self._worker_ports: set[int] = set()  # of all that were started or have come
-        self._worker_status = Status()
+        self._worker_status, self._expiry_status = Status(), Status()
         self._outcomes: Counter[str] = Counter(changes=0, refused_changes=0)
         self._started = time.monotonic()
         self._stopping = False
@@ -71,6 +73,8 @@ class Daemon:
             ) from None
 
     def start(self) -> None:
+        self.blocks = BlockStore(self.state_path, self._write_blocks)
+        self.blocks.load()
         self._worker_ports.update(child.port for child in self.children)
         self._set_workers(self._workers)
         for session in self.sessions:
@@ -91,14 +95,46 @@ class Daemon:
 
     def edit(self, change: Callable[[Plan], State], renewed: str = "") -> None:
         with self.changing:
-            if all(session.role == "standby" for session in self.sessions):
-                raise MobiusError("this controller stands by; make the change on the primary")
+            self._require_primary()
             self._change(lambda: self._planner.edit(self.plan, change(self.plan), renewed))
+
+    @property
+    def _stands_by(self) -> bool:
+        return all(session.role == "standby" for session in self.sessions)
+
+    def _require_primary(self) -> None:
+        if self._stands_by:
+            raise MobiusError("this controller stands by; make the change on the primary")
+
+    @contextmanager
+    def changing_blocks(self) -> Iterator[BlockStore]:
+        with self.changing:
+            self._require_primary()
+            try:
+                yield self.blocks
+            except MobiusError:
+                for session in self.sessions:
+                    with suppress(MobiusError):  # it goes on trying by itself
+                        session.block(self.blocks.addresses)
+                raise
+
+    def expire_blocks(self) -> None:
+        if self.blocks.has_expired and not self._stands_by and not self._stopping:
+            try:
+                with self.changing_blocks() as blocks:
+                    blocks.expire()
+            except MobiusError as error:
+                self._expiry_status.set(f"{error}; blocks whose time is up still hold")
+
+    def _write_blocks(self, addresses: AddressList) -> None:
+        for session in self.sessions:
+            session.block(addresses)
 
     def _adopt_stored_state(self) -> None:
         """Controllers may share a state file, so that a standby inherits ctl's changes."""
         with self.changing:
             try:
+                self.blocks.load()
                 if not self.state_path.exists():  # it was moved away, which undoes nothing
                     if self.plan.state != State():
                         write_state(self.state_path, self.plan.state)

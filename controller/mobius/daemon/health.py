@@ -1,5 +1,6 @@
 """What `mobius ctl health` complains of."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -26,8 +27,14 @@ class Health:
     def __init__(self, earlier: Mapping[str, Mapping[str, int]]) -> None:
         self._counts = {reason: earlier[reason]["packets"] for reason in OWN_LOSSES}
         self._grown: dict[str, float] = {}
+        self._stateless, self._stateless_at = 0, -math.inf
 
-    def observe(self, lost: Mapping[str, Mapping[str, int]]) -> None:
+    def observe(self, stats: Mapping[str, Any]) -> None:
+        lost, read = stats["lost"], [each["switch"] for each in stats["switches"]]
+        if all(read):
+            if (stateless := sum(each["stateless"] for each in read)) > self._stateless:
+                self._stateless_at = time.monotonic()
+            self._stateless = stateless
         for reason, before in self._counts.items():
             if lost[reason]["packets"] > before:
                 self._counts[reason], self._grown[reason] = (
@@ -49,6 +56,9 @@ class Health:
                 yield f"link {worker['interface']}: {worker['link']}"
         if lacks_rules:
             yield "no rule is loaded"
+        if time.monotonic() - self._stateless_at < _RECENT_SECONDS:
+            connections = counted(self._stateless, "permitted connection")
+            yield f"the flow table is full: {connections} got no state, in all"
         for reason, when in list(self._grown.items()):
             if time.monotonic() - when < _RECENT_SECONDS:
                 unit, what = OWN_LOSSES[reason]

@@ -21,7 +21,7 @@ _COUNTERS = {
     "switch_connections": "P4Runtime sessions opened",
     "switch_packets": "Packets, by what became of them",
     "switch_bytes": "Bytes, by what became of them",
-    "switch_events": "Passes, control packets, refused frames, waits, lost and unjudged packets",
+    "switch_events": "Passes, waits, and the other counts that have no bytes",
     "dropped_packets": "Packets that the switch dropped",
     "dropped_bytes": "Bytes that the switch dropped",
     "uncertain_packets": "Packets that the switch could not follow",

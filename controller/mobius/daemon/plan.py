@@ -4,7 +4,7 @@ import hashlib
 import json
 import pickle
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from mobius.errors import MobiusError
 from mobius.policy import document
 from mobius.policy.document import Document
 from mobius.policy.file import define, read_document
+from mobius.policy.lists import AddressList
 from mobius.policy.model import Definition
 from mobius.policy.settings import Core
 from mobius.rules import RuleSet
@@ -75,17 +76,24 @@ class Planner:
         """From the files as they are now."""
         policy = self._sources.policy
         written = read_document(policy) if policy else document.parse(b"version: 1", "policy")
-        define(written, self._folder)
-        return self._plan(written, state, None, "")
+        return self._plan(written, state, None, "", define(written, self._folder).lists)
 
     def edit(self, running: Plan, state: State, renewed: str = "") -> Plan:
         """From the files as `running` read them, but for the code of the plugin `renewed`."""
-        return self._plan(running.written, state, running, renewed)
+        lists = running.deployment.definition.lists
+        return self._plan(running.written, state, running, renewed, lists)
 
     @_without_made_up_lines()
-    def _plan(self, written: Document, state: State, running: Plan | None, renewed: str) -> Plan:
+    def _plan(
+        self,
+        written: Document,
+        state: State,
+        running: Plan | None,
+        renewed: str,
+        lists: Mapping[str, AddressList],
+    ) -> Plan:
         merged = overlay(written, state)
-        definition = _with_lasting_ids(define(merged, self._folder))
+        definition = _with_lasting_ids(define(merged, self._folder, lists))
         known: dict[str, PluginVersion] = {}
         if running:
             definition = self._sources.definition(definition)

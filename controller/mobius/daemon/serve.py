@@ -83,6 +83,7 @@ def _run(daemon: Daemon, endpoints: Sequence[Endpoint], log: LiveLog, signals: S
     stopping = threading.Event()
     accountant = threading.Thread(target=_keep_accounts, args=[daemon, log, stopping], daemon=True)
     accountant.start()
+    threading.Thread(target=_expire_blocks, args=[daemon, stopping], daemon=True).start()
     while not (taken := signals.wait(_TICK_SECONDS)) & STOP:
         _feed_watchdog()
         log.tend()
@@ -107,6 +108,11 @@ def _keep_accounts(daemon: Daemon, log: LiveLog, stopping: threading.Event) -> N
         if time.monotonic() >= next_event and not stopping.is_set():
             next_event += _STATS_SECONDS
             _log_stats(log, stats)
+
+
+def _expire_blocks(daemon: Daemon, stopping: threading.Event) -> None:
+    while not stopping.wait(_TICK_SECONDS):
+        daemon.expire_blocks()
 
 
 def _feed_watchdog() -> None:

@@ -17,6 +17,7 @@ from mobius.daemon.shunts import set_shunted
 from mobius.daemon.state import Flow
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
+from mobius.policy.lists import AddressList
 from mobius.policy.settings import Core
 from mobius.runtime.balancer import Balancer
 from mobius.runtime.controller import Controller
@@ -39,6 +40,8 @@ class Session:
         self.host = endpoint.make_host(log)
         self._lock = threading.RLock()
         self._wanted = self._installed = plan
+        self._blocked, self._blocks_written = AddressList.of(), False
+        self._log = log
         self._controller: Controller | None = None  # while it is primary
         self._balancer: Balancer | None = None  # keeps its maps from one connection to the next
         self._dead_ports: frozenset[int] = frozenset()  # of workers
@@ -75,6 +78,13 @@ class Session:
         with self._lock, suppress(MobiusError):
             self._wanted = plan
             self.install(plan)
+
+    def block(self, addresses: AddressList) -> None:
+        """Now, or else once the switch can be reached."""
+        with self._lock:
+            self._blocked, self._blocks_written = addresses, False
+            if self._controller:
+                self._write_blocks(self._controller)
 
     def set_dead_ports(self, ports: frozenset[int]) -> None:
         with self._lock, suppress(MobiusError):  # the balancer tries again by itself
@@ -180,6 +190,7 @@ class Session:
             with self._unless_busy() as balancer:
                 if balancer:
                     balancer.controller.connection.exchange(b"")
+                    self._log_acl_events()
 
     def close(self) -> None:
         self._stopping.set()
@@ -228,6 +239,7 @@ class Session:
                     self._repair(remote)
                     next_check = time.monotonic() + _CHECK_SECONDS
                 self._follow_ports()
+                self._log_acl_events()
                 remote.lost.wait(FOLLOW_SECONDS)
         finally:
             self._resign("connecting")
@@ -258,7 +270,9 @@ class Session:
                 if needs_loading:
                     self._loading = secrets.token_hex(8)
                 self._controller = Controller(remote, self._pipeline)
+                self._blocks_written = False
             try:
+                self._write_blocks(self._controller)  # before a new switch forwards anything
                 if self.role != "primary" or self._installed is not self._wanted:
                     self._install(self._controller, self._wanted)
                 elif balancer := self._balancer:
@@ -266,6 +280,18 @@ class Session:
                         tell(f"{self.address}: {news}")
             except MobiusError as error:
                 self._status.set(f"{error}; trying again")
+
+    def _write_blocks(self, controller: Controller) -> None:
+        if not self._blocks_written:
+            controller.block(self._blocked)
+            self._blocks_written = True
+
+    def _log_acl_events(self) -> None:
+        with self._lock:
+            if controller := self._controller:
+                events = controller.acl_events
+                for event in events.describe(events.take(), time.time_ns()):
+                    self._log.events.write(event)
 
     def _install(self, controller: Controller, plan: Plan) -> None:
         first = self.role != "primary"

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from mobius._shared.batch import Record, pack, unpack
 from mobius.daemon.state import Flow
 from mobius.pipeline import constants
-from mobius.policy.match import PROTOCOLS
+from mobius.policy.wellknown import PROTOCOLS
 from mobius.runtime.connection import Connection
 from mobius.runtime.frames import Report, from_host
 

@@ -20,8 +20,8 @@ from mobius.host.scan import scanning
 from mobius.host.settings import worker_settings
 from mobius.pipeline import constants
 from mobius.plugin import Packet
-from mobius.policy.match import PROTOCOLS
 from mobius.policy.settings import Core
+from mobius.policy.wellknown import PROTOCOLS
 from mobius.rules.traffic import TrafficSettings
 from mobius.runtime.counters import Branches
 from mobius.runtime.frames import Report, names

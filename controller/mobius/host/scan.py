@@ -1,8 +1,9 @@
 """A capture's way through switches, rules and plugins, in the capture's own time."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,14 @@ from mobius.host.plugins import Node, Starter
 from mobius.host.settings import default_workers
 from mobius.pipeline import constants
 from mobius.policy.model import NthPacket
+from mobius.runtime.acl_events import Hit
 from mobius.runtime.connection import InProcess
 from mobius.runtime.controller import Controller
 from mobius.runtime.counters import as_json
 from mobius.runtime.offline import offline_switch
 from mobius.runtime.pipeline import Pipeline
+
+_DIGEST_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,20 @@ class Scan:
     switch: Controller  # writes to all the workers' switches, and adds up their counters
     host: Host
     replay: Replay
+    _logged: list[Hit] = field(default_factory=list)
+
+    def gather_acl_events(self) -> None:
+        """Often enough that the switches' queues do not overflow."""
+        self._logged.extend(self.switch.acl_events.take())
+
+    def acl_events(self) -> Iterator[dict[str, Any]]:
+        """At the end, when no worker can still have an earlier one. BMv2 sends them late."""
+        sent, deadline = self.switch.counters.totals().logged, time.monotonic() + _DIGEST_SECONDS
+        self.gather_acl_events()
+        while len(self._logged) < sent and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.gather_acl_events()
+        return self.switch.acl_events.describe(self._logged)
 
     def stats(self) -> dict[str, Any]:
         host = self.host.stats()

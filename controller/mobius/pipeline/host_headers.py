@@ -1,4 +1,4 @@
-"""Written by `make p4` from shared/host_headers.p4 and v1model/spared.p4 in p4src/."""
+"""Written by `make p4` from the host's headers in p4src/."""
 
 import struct
 from typing import NamedTuple, Self
@@ -101,3 +101,34 @@ class Spared(NamedTuple):
 
     def pack(self) -> bytes:
         return _SPARED.pack(*self[:-1]) + self.frame
+
+
+_FLOW_STATE = struct.Struct("!QBBBBBHHBBIIIB31sHI")
+
+
+class FlowState(NamedTuple):
+    expires_in_ns: int = 0
+    handshake: int = 0
+    is_client: int = 0
+    is_closed: int = 0
+    verdict: int = 0
+    release: int = 0
+    worker_core: int = 0
+    sensor_core: int = 0
+    has_finished: int = 0
+    is_followed: int = 0
+    next: int = 0
+    hole_start: int = 0
+    hole_end: int = 0
+    history_length: int = 0
+    history: bytes = b""
+    spared_packets: int = 0
+    spared_bytes: int = 0
+    frame: bytes = b""  # what follows the header
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        return cls._make((*_FLOW_STATE.unpack_from(data), data[_FLOW_STATE.size :]))
+
+    def pack(self) -> bytes:
+        return _FLOW_STATE.pack(*self[:-1]) + self.frame

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
-from mobius.policy.match import Condition, parse_prefix, port_range
+from mobius.policy.addresses import parse_span, prefixes
+from mobius.policy.fields import port_range
+from mobius.policy.match import Condition
 from mobius.policy.model import AclRule, Verdict
 
 _MASKED = r"0x([0-9a-f]{1,4})\s*/\s*0x([0-9a-f]{1,4})"
@@ -52,15 +54,15 @@ def _condition(text: str) -> Condition:
     found = _FILTER.fullmatch(text)
     if not found:
         raise MobiusError("expected `@SOURCE DESTINATION LOW : HIGH LOW : HIGH 0xPROTOCOL/0xMASK`")
-    source, destination = parse_prefix(found[1]), parse_prefix(found[2])
-    if source.ipv6 != destination.ipv6:
+    sources, destinations = (tuple(prefixes([parse_span(text)])) for text in found.group(1, 2))
+    if sources[0].ipv6 != destinations[0].ipv6:
         raise MobiusError("one of source and destination is IPv4 and the other IPv6")
     protocol, mask = int(found[7], 16), int(found[8], 16)
     if max(protocol, mask) > 255:
         raise MobiusError("a protocol and its mask are at most 0xFF")
     return Condition(
-        (source,),
-        (destination,),
+        sources,
+        destinations,
         ((protocol & mask, mask),),
         (port_range(int(found[3]), int(found[4])),),
         (port_range(int(found[5]), int(found[6])),),

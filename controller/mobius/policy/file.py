@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
 from mobius.policy import document, model, schema, settings
 from mobius.policy.document import Document
+from mobius.policy.fields import ListFile
+from mobius.policy.lists import AddressList
 from mobius.policy.match import Condition, condition
 from mobius.policy.model import Definition, Next, Policy, Verdict
 
@@ -39,7 +41,8 @@ def read_document(path: Path) -> Document:
     return document.parse(data, str(path))
 
 
-def define(source: Document, folder: Path) -> Definition:
+def define(source: Document, folder: Path, lists: Mapping[str, AddressList] = {}) -> Definition:
+    """`lists` have been read already."""
     spec = _validate(source)
     ids = _assign_ids(spec, source)
 
@@ -62,12 +65,9 @@ def define(source: Document, folder: Path) -> Definition:
     for index, rule in enumerate(spec.acl):
         first = _ACTIONS.get(rule.action) or resolve(rule.policy or "out", "acl", index, "policy")
         with _at(source.locate(["acl", index])) as location:
-            parsed = _condition(rule)
-        definition.acl.append(
-            model.AclRule(
-                parsed, first, location, rule.name, rule.service, rule.plugin, rule.priority
-            )
-        )
+            parsed = _condition(rule, folder)
+        extras = rule.name, rule.service, rule.plugin, rule.priority, rule.log
+        definition.add_rule(model.AclRule(parsed, first, location, *extras), lists)
     groups: dict[tuple[int, bool], model.PatternGroup] = {}
     for name, policy in spec.policies.items():
         on_match = resolve(policy.match, "policies", name, "match")
@@ -164,11 +164,13 @@ def _settings(spec: schema.PolicyFile, folder: Path) -> settings.Settings:
     return settings.Settings(**values)
 
 
-def _condition(spec: schema.MatchSpec) -> Condition:
-    flags = spec.tcp_flags if isinstance(spec, schema.HeaderSpec) else (0, 0)
-    return condition(
-        spec.source, spec.destination, spec.protocol, spec.source_port, spec.destination_port, flags
-    )
+def _condition(spec: schema.HeaderSpec, folder: Path = Path()) -> Condition:
+    kind = schema.MatchSpec if isinstance(spec, schema.MatchSpec) else schema.HeaderSpec
+    values = {key: getattr(spec, key) for key in kind.model_fields}
+    for key, value in values.items():
+        if isinstance(value, ListFile):
+            values[key] = value._replace(file=str(folder / value.file))
+    return condition(**values)
 
 
 def _test(

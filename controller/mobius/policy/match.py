@@ -1,130 +1,79 @@
-"""Header conditions, as people write them."""
+"""Conditions on a packet's headers."""
 
-import ipaddress
-import re
-from collections.abc import Iterable, Iterator
+import itertools
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mobius._shared.ranges import Ranges
 from mobius.errors import MobiusError
-
-Values = str | int | Iterable[str | int]
-"""One value, a list, or text with commas or spaces between the values."""
-
-PROTOCOLS = {
-    "icmp": 1, "igmp": 2, "ipip": 4, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ah": 51,
-    "icmpv6": 58, "icmp6": 58, "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "pim": 103,
-    "vrrp": 112, "sctp": 132,
-}  # fmt: skip
-_WITH_PORTS = {6, 17, 132}
-_TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr")
-_PORT_RANGE = re.compile(r"([0-9]{1,9})(?:[-:]([0-9]{1,9}))?")
-
-
-class Prefix(NamedTuple):
-    """`value` is 128 bits wide; an IPv4 address takes the top 32."""
-
-    ipv6: bool
-    value: int
-    length: int
-
-    def shortened(self, length: int) -> "Prefix":
-        return Prefix(self.ipv6, self.value >> (128 - length) << (128 - length), length)
+from mobius.policy import fields
+from mobius.policy.addresses import Prefix
+from mobius.policy.fields import (
+    ANY_FLAGS,
+    EVERY_ADDRESS,
+    EVERY_PORT,
+    EVERY_PROTOCOL,
+    EVERY_STATE,
+    EVERY_SWITCH_PORT,
+    EVERY_VLAN,
+    NO_LIST,
+    ListFile,
+    Masked,
+    Values,
+)
+from mobius.policy.wellknown import TCP, WITH_PORTS
 
 
-EVERY_ADDRESS = (Prefix(False, 0, 0), Prefix(True, 0, 0))
-EVERY_PORT = ((0, 65535),)
+def _within(inner: tuple[int, int], outer: tuple[int, int]) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
-def _words(values: Values) -> list[str] | None:
-    """The values one by one, or None if they include `any`."""
-    items = [values] if isinstance(values, str | int) else values
-    text = re.sub(r"\s*-\s*|\s+:\s+", "-", ",".join(dict.fromkeys(map(str, items)))).lower()
-    words = text.replace(",", " ").split()
-    if not words:
-        raise MobiusError("an empty list matches nothing; write `any` to match everything")
-    return None if "any" in words or "*" in words else words
+def _implies(narrow: tuple[int, int], wide: tuple[int, int]) -> bool:
+    """Both are a value and a mask."""
+    return narrow[1] & wide[1] == wide[1] and narrow[0] & wide[1] == wide[0]
 
 
-def parse_prefix(text: str) -> Prefix:
-    try:
-        interface = ipaddress.ip_interface(text)
-    except ValueError:
-        raise MobiusError(f"'{text}' is not an address or a CIDR prefix") from None
-    network = interface.network
-    if int(interface.ip) != int(network.network_address):
-        raise MobiusError(f"'{text}' has host bits set; its network is {network}")
-    ipv6 = network.version == 6
-    return Prefix(ipv6, int(network.network_address) << (0 if ipv6 else 96), network.prefixlen)
+class Details(NamedTuple):
+    """One combination of what a condition tests beyond the five-tuple."""
 
+    tcp_flags: tuple[int, int] = ANY_FLAGS[0]
+    icmp: tuple[int, ...] = ()  # the lowest and highest type and code, if it tests them
+    ingress_ports: tuple[int, int] = EVERY_SWITCH_PORT[0]
+    egress_ports: tuple[int, int] = EVERY_SWITCH_PORT[0]
+    vlans: tuple[int, int] = EVERY_VLAN[0]
+    refused_states: int = 0  # a bit for each of fields.STATES
+    extensions: tuple[int, int] = (0, 0)  # value and mask
+    source_list: ListFile = NO_LIST
+    destination_list: ListFile = NO_LIST
 
-def parse_addresses(values: Values) -> tuple[Prefix, ...]:
-    words = _words(values)
-    return EVERY_ADDRESS if words is None else tuple(dict.fromkeys(map(parse_prefix, words)))
-
-
-def port_range(low: int, high: int) -> tuple[int, int]:
-    if max(low, high) > 65535:
-        raise MobiusError(f"port {max(low, high)} is over 65535")
-    if low > high:
-        raise MobiusError(f"the port range {low}-{high} is reversed")
-    return low, high
-
-
-def parse_ports(values: Values) -> tuple[tuple[int, int], ...]:
-    words = _words(values)
-    if words is None:
-        return EVERY_PORT
-    ranges = []
-    for word in words:
-        found = _PORT_RANGE.fullmatch(word)
-        if not found:
-            raise MobiusError(f"'{word}' is not a port or a range such as 1024-2047")
-        ranges.append(port_range(int(found[1]), int(found[2] or found[1])))
-    return tuple(dict.fromkeys(ranges))
-
-
-def parse_protocols(values: Values) -> tuple[tuple[int, int], ...]:
-    """Pairs of value and mask."""
-    words = _words(values)
-    if words is None or "ip" in words:
-        return ((0, 0),)
-    numbers = []
-    for word in words:
-        number = int(word) if re.fullmatch("[0-9]{1,3}", word) else PROTOCOLS.get(word, 256)
-        if number > 255:
-            names = ", ".join(PROTOCOLS)
-            raise MobiusError(f"'{word}' is not a protocol: use 0 to 255, or one of {names}")
-        numbers.append((number, 255))
-    return tuple(dict.fromkeys(numbers))
-
-
-def parse_tcp_flags(values: Values) -> tuple[int, int]:
-    """Value and mask, from names such as `syn, !ack`."""
-    value = mask = 0
-    for word in _words(values) or ():
-        name = word.removeprefix("!")
-        if name not in _TCP_FLAGS:
-            raise MobiusError(f"'{word}' is not a TCP flag: use {', '.join(_TCP_FLAGS)}")
-        bit = 1 << _TCP_FLAGS.index(name)
-        if mask & bit:
-            raise MobiusError(f"the TCP flag {name} is given twice")
-        mask |= bit
-        value |= bit if word == name else 0
-    return value, mask
+    def covers(self, other: "Details") -> bool:
+        return (
+            _implies(other.tcp_flags, self.tcp_flags)
+            and (not self.icmp or self.icmp == other.icmp)
+            and _within(other.ingress_ports, self.ingress_ports)
+            and _within(other.egress_ports, self.egress_ports)
+            and _within(other.vlans, self.vlans)
+            and not self.refused_states & ~other.refused_states
+            and _implies(other.extensions, self.extensions)
+            and self.source_list in (NO_LIST, other.source_list)
+            and self.destination_list in (NO_LIST, other.destination_list)
+        )
 
 
 class TransportTest(NamedTuple):
     protocol: tuple[int, int]
     source_ports: tuple[int, int]
     destination_ports: tuple[int, int]
+    details: tuple[Details, ...] = ()  # one, or none
 
     @property
     def needs_ports(self) -> bool:
         return (self.source_ports, self.destination_ports) != EVERY_PORT * 2
 
     def covers(self, other: "TransportTest") -> bool:
-        (value, mask), (source_low, source_high), (low, high) = self
+        (value, mask), (source_low, source_high), (low, high), details = self
         return (
             low <= other.destination_ports[0]
             and other.destination_ports[1] <= high
@@ -132,6 +81,7 @@ class TransportTest(NamedTuple):
             and other.source_ports[1] <= source_high
             and other.protocol[1] & mask == mask
             and other.protocol[0] & mask == value
+            and (not details or (bool(other.details) and details[0].covers(other.details[0])))
         )
 
 
@@ -141,21 +91,57 @@ class Condition:
 
     sources: tuple[Prefix, ...]
     destinations: tuple[Prefix, ...]
-    protocols: tuple[tuple[int, int], ...]
-    source_ports: tuple[tuple[int, int], ...]
-    destination_ports: tuple[tuple[int, int], ...]
-    tcp_flags: tuple[int, int] = (0, 0)
+    protocols: Masked
+    source_ports: Ranges
+    destination_ports: Ranges
+    tcp_flags: Masked = ANY_FLAGS
+    icmp_types: Ranges | None = None  # as from fields.parse_icmp_types; they name the protocol
+    ingress_ports: Ranges = EVERY_SWITCH_PORT
+    egress_ports: Ranges = EVERY_SWITCH_PORT
+    vlans: Ranges = EVERY_VLAN
+    states: Ranges = EVERY_STATE
+    ipv6_extensions: bool | None = None
+    source_list: ListFile = NO_LIST
+    destination_list: ListFile = NO_LIST
 
     def address_pairs(self) -> Iterator[tuple[Prefix, Prefix]]:
         return ((s, d) for s in self.sources for d in self.destinations if s.ipv6 == d.ipv6)
 
     def transport_tests(self) -> list[TransportTest]:
+        if not self.further_keys():
+            plain = itertools.product(self.protocols, self.source_ports, self.destination_ports)
+            return [TransportTest(*each) for each in plain]
+        kinds: list[tuple[tuple[int, int], tuple[int, ...]]] = [(p, ()) for p in self.protocols]
+        if self.icmp_types:
+            kinds = [((a >> 16, 255), (a & 0xFFFF, b & 0xFFFF)) for a, b in self.icmp_types]
+        refused = sum(1 << n for n in range(len(fields.STATES))) - sum(
+            (2 << last) - (1 << first) for first, last in self.states
+        )
+        extensions = (0, 0) if self.ipv6_extensions is None else (int(self.ipv6_extensions), 1)
+        rest = refused, extensions, self.source_list, self.destination_list
         return [
-            TransportTest(protocol, source, destination)
-            for protocol in self.protocols
-            for source in self.source_ports
-            for destination in self.destination_ports
+            TransportTest(protocol, source, to, (Details(flags, icmp, came, goes, vlan, *rest),))
+            for protocol, icmp in kinds
+            for source, to, flags, came, goes, vlan in itertools.product(*self._alternatives())
         ]
+
+    def _alternatives(self) -> tuple[tuple[tuple[int, int], ...], ...]:
+        places = self.ingress_ports, self.egress_ports, self.vlans
+        return self.source_ports, self.destination_ports, self.tcp_flags, *places
+
+    def further_keys(self) -> list[str]:
+        """What it tests beyond the five-tuple, by the policy file's names."""
+        tested = (
+            ("tcp_flags", self.tcp_flags != ANY_FLAGS),
+            ("icmp_type", self.icmp_types),
+            ("ingress_port", self.ingress_ports != EVERY_SWITCH_PORT),
+            ("egress_port", self.egress_ports != EVERY_SWITCH_PORT),
+            ("vlan", self.vlans != EVERY_VLAN),
+            ("state", self.states != EVERY_STATE),
+            ("ipv6_extensions", self.ipv6_extensions is not None),
+            ("file", self.source_list.file or self.destination_list.file),
+        )
+        return [key for key, is_tested in tested if is_tested]
 
     @property
     def combinations(self) -> int:
@@ -164,29 +150,61 @@ class Condition:
             * sum(d.ipv6 == ipv6 for d in self.destinations)
             for ipv6 in (False, True)
         )
-        return pairs * len(self.protocols) * len(self.source_ports) * len(self.destination_ports)
+        kinds = len(self.icmp_types or self.protocols)
+        return pairs * kinds * math.prod(map(len, self._alternatives()))
+
+
+def _admits(protocols: Masked, number: int) -> bool:
+    return any(number & mask == value for value, mask in protocols)
 
 
 def condition(
-    sources: tuple[Prefix, ...],
-    destinations: tuple[Prefix, ...],
-    protocols: tuple[tuple[int, int], ...],
-    source_ports: tuple[tuple[int, int], ...],
-    destination_ports: tuple[tuple[int, int], ...],
-    tcp_flags: tuple[int, int],
+    source: tuple[Prefix, ...] | ListFile,
+    destination: tuple[Prefix, ...] | ListFile,
+    protocol: Masked,
+    source_port: Ranges,
+    destination_port: Ranges,
+    tcp_flags: Masked,
+    icmp_type: Ranges | None = None,
+    ingress_port: Ranges = EVERY_SWITCH_PORT,
+    egress_port: Ranges = EVERY_SWITCH_PORT,
+    vlan: Ranges = EVERY_VLAN,
+    state: Ranges = EVERY_STATE,
+    ipv6_extensions: bool | None = None,
 ) -> Condition:
-    """Refuses fields that contradict each other."""
-    if tcp_flags[1]:
-        if not {(0, 0), (6, 255)} & set(protocols):
-            raise MobiusError("TCP flags are given, but the protocol is not tcp")
-        protocols = ((6, 255),)
+    """From the parsed values of a policy file's keys. Refuses those that contradict each other."""
+    sources = EVERY_ADDRESS if isinstance(source, ListFile) else source
+    destinations = EVERY_ADDRESS if isinstance(destination, ListFile) else destination
     if {prefix.ipv6 for prefix in sources}.isdisjoint(prefix.ipv6 for prefix in destinations):
         raise MobiusError("one of source and destination is IPv4 and the other IPv6")
-    if (source_ports, destination_ports) != (EVERY_PORT, EVERY_PORT):
-        for number, mask in protocols:
-            if mask and number not in _WITH_PORTS:
-                raise MobiusError(f"ports are given, but protocol {number} has none")
-    return Condition(sources, destinations, protocols, source_ports, destination_ports, tcp_flags)
+    if tcp_flags != ANY_FLAGS:
+        if not _admits(protocol, TCP):
+            raise MobiusError("TCP flags are given, but the protocol is not tcp")
+        protocol = ((TCP, 255),)
+    if icmp_type:
+        icmp_type = tuple(each for each in icmp_type if _admits(protocol, each[0] >> 16))
+        if not icmp_type:
+            raise MobiusError("ICMP types are given, but the protocol has none of them")
+        protocol = tuple(dict.fromkeys((low >> 16, 255) for low, _ in icmp_type))
+    if (source_port, destination_port) != (EVERY_PORT, EVERY_PORT):
+        protocol = _with_ports(protocol)
+    return Condition(
+        *(sources, destinations, protocol, source_port, destination_port, tcp_flags, icmp_type),
+        *(ingress_port, egress_port, vlan, state, ipv6_extensions),
+        source if isinstance(source, ListFile) else NO_LIST,
+        destination if isinstance(destination, ListFile) else NO_LIST,
+    )
+
+
+def _with_ports(protocols: Masked) -> Masked:
+    if protocols == EVERY_PROTOCOL:
+        return protocols
+    kept = tuple((number, 255) for number in WITH_PORTS if _admits(protocols, number))
+    is_negation = any(mask != 255 for _, mask in protocols)
+    for number, _ in () if is_negation and kept else protocols:
+        if number not in WITH_PORTS:
+            raise MobiusError(f"ports are given, but protocol {number} has none")
+    return kept if is_negation else protocols
 
 
 class Match:
@@ -198,18 +216,30 @@ class Match:
     def __init__(
         self,
         *,
-        source: Values = "any",
-        destination: Values = "any",
+        source: Values | Mapping[str, Any] = "any",
+        destination: Values | Mapping[str, Any] = "any",
         protocol: Values = "any",
         source_port: Values = "any",
         destination_port: Values = "any",
         tcp_flags: Values = "any",
+        icmp_type: Values = "any",
+        ingress_port: Values = "any",
+        egress_port: Values = "any",
+        vlan: Values = "any",
+        state: Values = "any",
+        ipv6_extensions: bool | str = "any",
     ) -> None:
         self._condition = condition(
-            parse_addresses(source),
-            parse_addresses(destination),
-            parse_protocols(protocol),
-            parse_ports(source_port),
-            parse_ports(destination_port),
-            parse_tcp_flags(tcp_flags),
+            fields.parse_addresses(source),
+            fields.parse_addresses(destination),
+            fields.parse_protocols(protocol),
+            fields.parse_ports(source_port),
+            fields.parse_ports(destination_port),
+            fields.parse_tcp_flags(tcp_flags),
+            fields.parse_icmp_types(icmp_type),
+            fields.parse_switch_ports(ingress_port),
+            fields.parse_switch_ports(egress_port),
+            fields.parse_vlans(vlan),
+            fields.parse_states(state),
+            fields.parse_switch(ipv6_extensions),
         )

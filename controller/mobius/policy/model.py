@@ -2,7 +2,7 @@
 
 import enum
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
+from mobius.policy.lists import AddressList, read_feed
 from mobius.policy.match import Condition, Match
 from mobius.policy.settings import Settings
 
@@ -90,6 +91,11 @@ class Custom:
 class HeaderTest:
     alternatives: tuple[Condition, ...]
 
+    def __post_init__(self) -> None:
+        for key in (key for each in self.alternatives for key in each.further_keys()):
+            if key != "tcp_flags":
+                raise MobiusError(f"`{key}` can be tested in an ACL rule, but not in a policy")
+
 
 @dataclass(frozen=True, slots=True)
 class PatternGroup:
@@ -114,6 +120,7 @@ class AclRule:
     service: str | None = None
     plugin: str | None = None
     priority: int = 0
+    log: bool = False
 
     @property
     def label(self) -> str:
@@ -144,6 +151,19 @@ class Definition:
     start: Next = Verdict.OUT
     rules: RuleSources = field(default_factory=RuleSources)
     setting_locations: dict[str, Location] = field(default_factory=dict)
+    lists: dict[str, AddressList] = field(default_factory=dict)  # by their files' paths
+
+    def add_rule(self, rule: AclRule, known: Mapping[str, AddressList] = {}) -> None:
+        """Reads the lists that it names, unless they are `known`."""
+        for file, _ in (rule.condition.source_list, rule.condition.destination_list):
+            if file and file not in self.lists:
+                try:
+                    self.lists[file] = (
+                        known[file] if file in known else AddressList.of(read_feed(Path(file)))
+                    )
+                except MobiusError as error:
+                    raise MobiusError(error.message, error.location or rule.location) from None
+        self.acl.append(rule)
 
 
 def as_test(
@@ -183,10 +203,11 @@ class Policy:
         service: str | None = None,
         plugin: str | None = None,
         priority: int = 0,
+        log: bool = False,
     ) -> None:
         """Send the packets that `match`, and that no earlier call claimed, to `first`."""
-        rule = AclRule(match._condition, first, _caller(), name, service, plugin, priority)
-        self._definition.acl.append(rule)
+        rule = AclRule(match._condition, first, _caller(), name, service, plugin, priority, log)
+        self._definition.add_rule(rule)
 
     def set_memory(
         self,

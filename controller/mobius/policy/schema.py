@@ -16,7 +16,8 @@ from pydantic import (
 
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
-from mobius.policy import match
+from mobius.policy import fields
+from mobius.policy.addresses import Prefix
 from mobius.policy.settings import ENTRY_BY_ENTRY, FAIL_FAST, Model, Settings, as_list
 
 FORMAT_VERSION = 1
@@ -33,11 +34,13 @@ def _validate_once(value: Any, validate: Callable[[Any], Any], info: ValidationI
     return known[key][1]
 
 
-def _parsed_by(parse: Callable[[match.Values], object]) -> PlainValidator:
+def _parsed_by(parse: Callable[[Any], object], written: Any = _Values) -> PlainValidator:
     """Parses a field where it stands, so that the message names that field's line."""
 
     def validate(value: Any) -> object:
-        if not all(isinstance(item, str | int) for item in as_list(value)):
+        is_file = isinstance(value, dict) and written is _WrittenAddresses
+        items = value.values() if is_file else as_list(value)
+        if not all(isinstance(item, str | int) for item in items):
             raise ValueError("should be a value or a list of values")
         try:
             return parse(value)
@@ -45,24 +48,45 @@ def _parsed_by(parse: Callable[[match.Values], object]) -> PlainValidator:
             raise ValueError(error.message) from None
 
     return PlainValidator(
-        lambda value, info: _validate_once(value, validate, info), json_schema_input_type=_Values
+        lambda value, info: _validate_once(value, validate, info), json_schema_input_type=written
     )
+
+
+class ListSpec(Model):
+    """The addresses in a file, or with `negate` all others."""
+
+    file: str
+    negate: bool = False
 
 
 _ANY = Field(default="any", validate_default=True)
 _Pairs = tuple[tuple[int, int], ...]
+_WrittenAddresses = _Values | ListSpec
+_Addresses = Annotated[
+    tuple[Prefix, ...] | fields.ListFile,
+    _parsed_by(fields.parse_addresses, _WrittenAddresses),
+    _ANY,
+]
 
 
-class MatchSpec(Model):
-    source: Annotated[tuple[match.Prefix, ...], _parsed_by(match.parse_addresses), _ANY]
-    destination: Annotated[tuple[match.Prefix, ...], _parsed_by(match.parse_addresses), _ANY]
-    protocol: Annotated[_Pairs, _parsed_by(match.parse_protocols), _ANY]
-    source_port: Annotated[_Pairs, _parsed_by(match.parse_ports), _ANY]
-    destination_port: Annotated[_Pairs, _parsed_by(match.parse_ports), _ANY]
+class HeaderSpec(Model):
+    source: _Addresses
+    destination: _Addresses
+    protocol: Annotated[_Pairs, _parsed_by(fields.parse_protocols), _ANY]
+    source_port: Annotated[_Pairs, _parsed_by(fields.parse_ports), _ANY]
+    destination_port: Annotated[_Pairs, _parsed_by(fields.parse_ports), _ANY]
+    tcp_flags: Annotated[_Pairs, _parsed_by(fields.parse_tcp_flags), _ANY]
 
 
-class HeaderSpec(MatchSpec):
-    tcp_flags: Annotated[tuple[int, int], _parsed_by(match.parse_tcp_flags), _ANY]
+class MatchSpec(HeaderSpec):
+    """With the fields that only the classifier sees."""
+
+    icmp_type: Annotated[_Pairs | None, _parsed_by(fields.parse_icmp_types), _ANY]
+    ingress_port: Annotated[_Pairs, _parsed_by(fields.parse_switch_ports), _ANY]
+    egress_port: Annotated[_Pairs, _parsed_by(fields.parse_switch_ports), _ANY]
+    vlan: Annotated[_Pairs, _parsed_by(fields.parse_vlans), _ANY]
+    state: Annotated[_Pairs, _parsed_by(fields.parse_states), _ANY]
+    ipv6_extensions: Annotated[bool | None, _parsed_by(fields.parse_switch, bool | str), _ANY]
 
 
 class AclSpec(MatchSpec):
@@ -74,6 +98,7 @@ class AclSpec(MatchSpec):
     service: str | None = None
     plugin: str | None = None
     priority: Annotated[int, Field(ge=0, lt=constants.PRIORITIES)] = 0
+    log: bool = False
 
     @model_validator(mode="after")
     def _only_permitted_packets_go_on(self) -> Self:

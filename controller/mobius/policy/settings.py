@@ -177,6 +177,7 @@ class Timeouts(Model):
 
     open: Seconds = 600
     other: Seconds = 30
+    established: Seconds | None = None  # of TCP, for the ACL's `state`; unless set, as `open`
 
 
 class Shedding(Model):

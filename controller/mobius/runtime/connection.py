@@ -30,6 +30,9 @@ class Connection(Protocol):
         It returns once they, and all packets that came before them, have left the switch.
         """
 
+    def take_digests(self) -> list[p4r.DigestList]:
+        """Those that have come. They are acknowledged."""
+
     def close(self) -> None: ...
 
 
@@ -76,6 +79,16 @@ class InProcess:
     def exchange(self, batch: bytes) -> bytes:
         """Through the first switch. The others get only their workers' frames."""
         return self.switch.process(batch)
+
+    def take_digests(self) -> list[p4r.DigestList]:
+        taken = []
+        for switch in self.switches:
+            for each in switch.take_digests():
+                switch.acknowledge(
+                    p4r.DigestListAck(digest_id=each.digest_id, list_id=each.list_id)
+                )
+                taken.append(each)
+        return taken
 
     def close(self) -> None:
         pass

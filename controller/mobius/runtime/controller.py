@@ -8,6 +8,9 @@ from mobius.compiler.entries import Entry
 from mobius.compiler.program import Program
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
+from mobius.policy.lists import AddressList
+from mobius.runtime import blocks
+from mobius.runtime.acl_events import AclEvents
 from mobius.runtime.connection import Connection
 from mobius.runtime.counters import Branches, Count, CounterArrays, branch_cells, rule_cells
 from mobius.runtime.pipeline import Pipeline, v1model
@@ -32,6 +35,8 @@ class Controller:
         self.pipeline = pipeline or v1model()
         self.tables = Tables(self.pipeline.p4info)
         self.counters = CounterArrays(connection, self.pipeline)
+        self.acl_events = AclEvents(connection, self.pipeline.p4info)
+        self._blocks = blocks.Blocks(connection, self.tables)
         self.program: Program | None = None
         self._amended: Program | None = None
         self._contents: _Contents | None = None
@@ -50,9 +55,16 @@ class Controller:
                 self.counters.clear("branches", branch_cells(idle, list(program.passes)))
             self._rewrite(contents, idle, wanted)
             contents.active, contents.epoch = idle, contents.epoch % (2**32 - 1) + 1
+        self.acl_events.expect(contents.epoch, program.acl)
+        if changed:
             self._activate(contents)
         self._contents, self.program, self._amended = contents, program, program
         return changed
+
+    def block(self, addresses: AddressList) -> None:
+        """Deny all packets from and to these addresses, in place of those that were blocked."""
+        self._contents = self._take_contents()
+        self._blocks.install(addresses)
 
     def amend(self, entries: Iterable[Entry], removed: Iterable[Entry] = ()) -> None:
         """Add, change or remove single entries of the running program. Only each one is atomic."""
@@ -108,11 +120,12 @@ class Controller:
         if contents:
             return contents
         if self.connection.cookie() != self.pipeline.cookie:
+            self._blocks.forget()
             self.connection.set_pipeline(self.pipeline)
             return _Contents()
         contents = _Contents(*self._read_active())
         for table in self.tables.by_name.values():
-            if table.banked:
+            if table.banked and table.name not in blocks.TABLES:
                 for entity in self._read(p4r.Entity(table_entry=p4r.TableEntry(table_id=table.id))):
                     bank, key, call = table.decode(entity.table_entry)
                     contents.banks[bank].setdefault(table.name, {})[key] = call

@@ -34,6 +34,7 @@ class Counters:
     copied: Count  # given to a core, and forwarded or dropped too
     flagged: Count
     handed_back: Count
+    blocked: Count  # by address; they are among those that the ACL dropped
     dropped: dict[str, Count]  # these three by reason
     uncertain: dict[str, Count]
     shed: dict[str, Count]
@@ -43,6 +44,8 @@ class Counters:
     waits: int  # resubmits of packets whose flow was in the loop
     lost: int  # packets that vanished inside the switch
     unjudged: int  # to be held, but no core could take them; they went as `fail` says
+    stateless: int  # permitted connections for which the flow table had no room
+    logged: int  # packets that an ACL rule told of
 
 
 def as_json(counters: Counters) -> dict[str, Any]:
@@ -114,6 +117,7 @@ class CounterArrays:
             handed_back=Count(
                 returned, size - returned * (constants.FROM_HOST_BYTES - header_bytes)
             ),
+            blocked=events["blocked"],
             dropped=by_name("dropped", "DROPPED_"),
             uncertain=by_name("uncertain", "UNCERTAIN_"),
             shed=by_name("shed", "SHED_"),
@@ -123,6 +127,8 @@ class CounterArrays:
             waits=events["waits"].packets,
             lost=events["lost"].packets,
             unjudged=events["unjudged"].packets,
+            stateless=events["stateless"].packets,
+            logged=events["logged"].packets,
         )
 
 

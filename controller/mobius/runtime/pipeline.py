@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -16,6 +17,8 @@ Cell = tuple[str, int]  # a counter array and an index
 
 # BMv2 makes an object of every register cell, all at the start.
 BMV2_FLOW_BUCKETS, BMV2_STREAMS = 1 << 14, 1 << 16
+BMV2_LIST_TABLE_SIZE = 1 << 15  # and of every entry that a table could hold
+_LISTS = re.compile(r"(listed|blocked)_\w+\.ipv[46]")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Pipeline:
 
 
 def sized_for_bmv2(pipeline: Pipeline) -> Pipeline:
-    """The same program with a smaller flow table. A controller can tell no other difference."""
+    """The same program with a smaller flow table and smaller lists of addresses."""
     names = {table.preamble.alias for table in pipeline.p4info.tables}
     if pipeline.p4info.pkg_info.arch != "v1model" or "flow_table_size" not in names:
         return pipeline
@@ -50,7 +53,13 @@ def sized_for_bmv2(pipeline: Pipeline) -> Pipeline:
         array["size"] //= divisor(array["name"])
     for register in p4info.registers:
         register.size //= divisor(register.preamble.name)
-    tables = (table for control in program["pipelines"] for table in control["tables"])
+    tables = [table for control in program["pipelines"] for table in control["tables"]]
+    for table in tables:
+        if _LISTS.fullmatch(table["name"]):
+            table["max_size"] = BMV2_LIST_TABLE_SIZE
+    for info in p4info.tables:
+        if _LISTS.fullmatch(info.preamble.name):
+            info.size = BMV2_LIST_TABLE_SIZE
     sizes = next(table for table in tables if table["name"] == "flow_table_size")
     sizes["default_entry"]["action_data"] = [hex(BMV2_FLOW_BUCKETS), hex(BMV2_STREAMS)]
     return Pipeline(p4info, json.dumps(program).encode())

@@ -6,6 +6,7 @@ import queue
 import secrets
 import ssl
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _CALL_SECONDS = 120  # a switch may take this long to load a pipeline or to read
 _PROBE_SECONDS = 30
 _FIRST_BARRIER_SECONDS = 5
 _ANSWER_BACKLOG = 1 << 20
+_DIGEST_BACKLOG = 1 << 16
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.max_metadata_size", 64 << 20),  # a refused write has a status for each update there
@@ -102,6 +104,7 @@ class Remote:
         self._exchanging = threading.Lock()
         self._outgoing: queue.SimpleQueue[p4r.StreamMessageRequest | None] = queue.SimpleQueue()
         self._answers: queue.Queue[bytes | None] = queue.Queue(_ANSWER_BACKLOG)
+        self._digests: deque[p4r.DigestList] = deque(maxlen=_DIGEST_BACKLOG)
 
         self._channel = _channel(address, tls)
         self._stub: Any = p4r_grpc.P4RuntimeStub(self._channel)
@@ -137,6 +140,10 @@ class Remote:
             for message in stream:
                 if message.HasField("packet"):
                     self._sort(message.packet.payload)
+                elif message.HasField("digest"):
+                    self._digests.append(digest := message.digest)
+                    ack = p4r.DigestListAck(digest_id=digest.digest_id, list_id=digest.list_id)
+                    self._outgoing.put(p4r.StreamMessageRequest(digest_ack=ack))
                 elif message.HasField("arbitration"):
                     self._arbitrated(message.arbitration)
         except grpc.RpcError as error:
@@ -239,6 +246,9 @@ class Remote:
     def receive(self, timeout: float) -> bytes:
         """The live packets that the switch has sent to the controller; maybe none."""
         return self.packet_ins.take(timeout)
+
+    def take_digests(self) -> list[p4r.DigestList]:
+        return [self._digests.popleft() for _ in range(len(self._digests))]
 
     def exchange(self, batch: bytes) -> bytes:
         token = 1 << 63 | secrets.randbits(63)  # above every packet number

@@ -141,10 +141,12 @@ class Tables:
             bank.update((lane.name, rows) for lane in self.lanes)
         return dict(bank)
 
-    def changes(self, bank: int, old: Bank, new: Bank) -> Iterator[p4r.WriteRequest]:
+    def changes(
+        self, bank: int, old: Bank, new: Bank, *, deletes_last: bool = False
+    ) -> Iterator[p4r.WriteRequest]:
         """What turns `old` into `new`. Send each request before taking the next: they are reused.
 
-        Deletions come first, to make room.
+        Deletions come first, to make room, unless the rows are in use.
         """
         nothing: Rows = {}
         alike: defaultdict[tuple[int, int], list[Table]] = defaultdict(list)
@@ -155,9 +157,10 @@ class Tables:
             gone = [(key, None) for key in before if key not in after]
             changed = [row for row in after.items() if before.get(row[0], row[1]) != row[1]]
             added = [row for row in after.items() if row[0] not in before]
-            yield from _requests(tables, bank, p4r.Update.DELETE, gone)
+            yield from _requests(tables, bank, p4r.Update.DELETE, [] if deletes_last else gone)
             yield from _requests(tables, bank, p4r.Update.MODIFY, changed)
             yield from _requests(tables, bank, p4r.Update.INSERT, added)
+            yield from _requests(tables, bank, p4r.Update.DELETE, gone if deletes_last else [])
 
 
 def _requests(

@@ -8,7 +8,8 @@ from mobius.compiler.unreadable import inspected
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
-from mobius.policy.match import EVERY_PORT, Condition
+from mobius.policy.fields import EVERY_PORT
+from mobius.policy.match import Condition
 from mobius.policy.model import AclRule
 
 TABLES = ("ipv4_acl", "ipv6_acl")

@@ -7,7 +7,7 @@ from mobius.compiler.tna.translation import MOST_PASSES, ticks
 from mobius.errors import MobiusError
 from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
-from mobius.policy.model import Definition
+from mobius.policy.model import AclRule, Definition
 from mobius.policy.settings import PluginUse, Settings
 from mobius.rules.traffic import TrafficSettings
 
@@ -15,6 +15,12 @@ from mobius.rules.traffic import TrafficSettings
 def check_settings(definition: Definition, profile: Profile, longest_chain: int) -> None:
     for setting, problem in _problems(definition.settings, profile, longest_chain):
         raise MobiusError(problem, definition.setting_locations.get(setting))
+
+
+def check_acl(rules: Iterable[AclRule]) -> None:
+    for rule in rules:
+        for key in rule.condition.further_keys() + ["log"] * rule.log:
+            raise MobiusError(f"Tofino's ACL does not have `{key}`", rule.location)
 
 
 def check_tunnels(traffic: TrafficSettings) -> None:
