@@ -76,10 +76,10 @@ def trial(link: Link, bursts: list[bytes], rate: float) -> tuple[float, int]:
     return sent / elapsed, sent - arrived
 
 
-def loss_free_rate(size: int) -> tuple[float, bool]:
+def loss_free_rate(sent: Sequence[bytes]) -> tuple[float, bool]:
     """Packets a second, and whether the sender could go no faster."""
-    records = [Record(0, frame) for frame in frames(size)]
-    bursts = [pack(records[start : start + BURST]) for start in range(0, FLOWS, BURST)]
+    records = [Record(0, frame) for frame in sent]
+    bursts = [pack(records[start : start + BURST]) for start in range(0, len(sent), BURST)]
     link = Link(far_end(PORTS[0]))
     too_fast, lost = trial(link, bursts, float("inf"))
     if not lost:
@@ -114,7 +114,7 @@ def compare_switches() -> None:
         for name, middle in ("bridge", bridge), ("mobius switch", mobius):
             with private_links(PORTS), middle():
                 times = latencies(size)
-                rate, at_limit = loss_free_rate(size)
+                rate, at_limit = loss_free_rate(frames(size))
             median, tail = statistics.median(times), statistics.quantiles(times, n=100)[-1]
             results.append((rate, median))
             speeds = f"{rate:,.0f}/s{'*' * at_limit}", f"{rate * size * 8 / 1e9:.2f} Gb/s"

@@ -215,7 +215,7 @@ def test_a_pattern_in_a_reset_drops_that_packet_and_not_its_flow(switch):
 @pytest.mark.parametrize("protocol", [2, 50, 51, 89, 112, 132, 253])
 def test_the_payload_of_any_protocol_is_searched(switch, protocol):
     trigger = Trigger(Scope(protocols=((protocol, protocol),)), b"evil", whole_rule=True)
-    rule = SimpleNamespace(actions=("drop",), triggers=(trigger,), bypasses=False, parsed=False)
+    rule = SimpleNamespace(actions=("drop",), triggers=(trigger,), bypasses=False, parsed=())
     program = compile_policy(Policy(inline=True)._definition, [rule], switch._profile)
     assert program.placements[0].where is Where.SWITCH_THEN_HOST
     switch._controller.install(program)

@@ -17,6 +17,7 @@ _COMMANDS: tuple[str, ...] = (
     "trace",
     "streams",
     "classify",
+    "acl",
     "switch",
     "serve",
     "ctl",
