@@ -6,6 +6,7 @@ import socket
 import struct
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import CDLL
 from pathlib import Path
@@ -13,9 +14,11 @@ from pathlib import Path
 import pytest
 from scapy.utils import RawPcapReader
 
-from support.embedded_cases import asking
+from mobius.embedded import EmbeddedSwitch
+from mobius.embedded.service import Service
+from support.embedded_cases import action_set, asking
 from support.embedded_client import DEADLINE, Client
-from support.embedded_programs import DIRECTORY, program
+from support.embedded_programs import DIRECTORY, answers, program, request
 
 COMMAND = [Path(sys.executable).with_name("mobius"), "switch"]
 ANY_PORT = ["--", "--grpc-server-addr", "127.0.0.1:0"]
@@ -90,9 +93,13 @@ def receive(end):
     return frame[:12] + struct.pack("!HH", kind, tag) + frame[12:] if kind else frame
 
 
-def cross_the_switch(folder):
+def isolate():
     assert CDLL(None).unshare(CLONE_NEWNET) == 0, "no network namespace"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+def cross_the_switch(folder):
+    isolate()
     tags = [b"", b"\x81\x00\x00\x00", b"\x81\x00\xa0\x05", b"\x88\xa8\x00\x07\x81\x00\x00\x09"]
     sizes = [0, 46, 1500, 1980, 9000]
     burst = [
@@ -114,3 +121,24 @@ def cross_the_switch(folder):
 def test_bursts_of_tagged_and_jumbo_frames_cross_unchanged(root, tmp_path):
     with ThreadPoolExecutor(1) as thread:  # a namespace belongs to a thread and its children
         thread.submit(cross_the_switch, tmp_path).result()
+
+
+def watch_a_port():
+    isolate()
+    switch = EmbeddedSwitch()
+    with host(0):
+        service = Service(switch, {0: "switch0"}, None, None)
+        with contextlib.ExitStack() as stack:
+            stack.callback(service.stop)
+            switch.set_pipeline(program("balancer").p4info, program("balancer").json)
+            switch.write(request([action_set((1, 1, b"\0"))]))
+            for state, chosen in ("down", 0), ("up", 1):
+                subprocess.run(["ip", "link", "set", "switch0", state], check=True)
+                while f"switch0: {state}" not in service.follow():
+                    time.sleep(0.02)
+                assert answers(switch, asking(0, 2))[0][0] == chosen
+
+
+def test_a_member_is_passed_over_while_its_watch_port_s_link_is_down(root):
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(watch_a_port).result()

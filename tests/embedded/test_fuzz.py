@@ -1,15 +1,20 @@
-"""Mutated BMv2 JSON is refused, or becomes C++ that has none of its text."""
+"""Mutated programs and entities are used or refused, and no text of a program reaches its C++."""
 
 import json
+from contextlib import suppress
+from random import Random
 
 import pytest
+from finsy.proto import p4r
+from google.protobuf.message import DecodeError
 
 from mobius.embedded.layout import lay_out
 from mobius.embedded.status import StatusError
 from mobius.embedded.translate.build import translate
 from mobius.embedded.translate.checks import ProgramError
 from support import mutation
-from support.embedded_programs import program
+from support.embedded_cases import SEED, balancer
+from support.embedded_programs import DELETE, INSERT, MODIFY, answers, program, read, request
 
 MARK = "injected"
 ODD = [
@@ -65,3 +70,22 @@ def test_a_mutated_program_is_translated_or_refused(tmp_path, name):
     mutation.use_or_refuse(
         tmp_path / "file", seeds, use, mutate=mutated, refusals=refusals, least=80
     )
+
+
+def test_mutated_entities_leave_a_switch_that_forwards():
+    rng, case, switch = Random(SEED), balancer(SEED), program("balancer").switch()
+    seeds = [update.entity.SerializeToString() for each in case.writes for update in each.updates]
+    applied = 0
+    for _ in range(4000):
+        wire = bytearray(rng.choice(seeds))
+        for _ in range(rng.randrange(3)):
+            wire[rng.randrange(len(wire))] ^= 1 << rng.randrange(8)
+        with suppress(DecodeError):
+            entity = p4r.Entity.FromString(bytes(wire))
+            with suppress(StatusError):
+                switch.write(request([entity], rng.choice([INSERT, MODIFY, DELETE])))
+                applied += 1
+            with suppress(StatusError):
+                read(switch, entity)
+        assert len(answers(switch, rng.choice(case.frames))) == 1
+    assert applied > 400

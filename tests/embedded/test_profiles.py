@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from finsy.proto import p4r
 
-from support.embedded_cases import asking, group, indirect, member
+from support.embedded_cases import action_set, asking, group, indirect, member
 from support.embedded_programs import DELETE, INSERT, MODIFY, answers, codes, program, read, request
 
 BALANCER = program("balancer")
@@ -15,16 +15,6 @@ EVERYTHING = [
     p4r.Entity(**{kind: {}})
     for kind in ("action_profile_member", "action_profile_group", "table_entry")
 ]
-
-
-def action_set(*choices):
-    """Each is a server, a weight and a watch port."""
-    actions = [
-        {"action": member("pools", 1, server).action_profile_member.action, "weight": weight}
-        | {"watch_port": port}
-        for server, weight, port in choices
-    ]
-    return indirect("services", [2], action_set={"action_profile_actions": actions})
 
 
 def servers(switch, service):

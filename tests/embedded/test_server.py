@@ -9,6 +9,8 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from mobius.embedded import EmbeddedSwitch
 from mobius.embedded.server import Server, Tls
 from mobius.errors import MobiusError
+from mobius.runtime.pipeline import Pipeline
+from mobius.runtime.remote import Remote
 from support.embedded_cases import routed_frame, sum_frame
 from support.embedded_client import DEADLINE, Client
 from support.embedded_programs import CPU_PORT, answers, program, read, replicas, request
@@ -163,6 +165,13 @@ def test_a_failed_write_has_a_status_for_each_update(client):
     errors = [p4r.Error.FromString(d.value) for d in rpc_status.Status.FromString(details).details]
     assert caught.value.code() == grpc.StatusCode.UNKNOWN
     assert [error.canonical_code for error in errors] == [rpc_code.OK, rpc_code.ALREADY_EXISTS]
+
+
+def test_mobius_s_client_keeps_the_reason_for_a_large_refused_write(server):
+    with contextlib.closing(Remote(f"127.0.0.1:{server.port}", timeout=DEADLINE)) as remote:
+        remote.set_pipeline(Pipeline(ROUTER.p4info, ROUTER.json))
+        with pytest.raises(MobiusError, match="already has this entry"):
+            remote.write(request([ROUTE] * 2000))
 
 
 def test_packets_carry_the_controller_headers_as_metadata(client):

@@ -7,7 +7,7 @@ from finsy.proto import p4i, p4r, rpc_code
 
 from mobius.embedded import BatchError, EmbeddedSwitch, StatusError
 from mobius.embedded.status import encode
-from support.embedded_cases import CASES, SEED, routed_frame
+from support.embedded_cases import CASES, SEED, routed_frame, sum_frame
 from support.embedded_programs import (
     DELETE,
     INSERT,
@@ -245,6 +245,11 @@ def test_registers_are_written_and_read(name, width):
     bad = [register(8, 1), register(0, 1 << width), register(0)]
     assert codes(switch, bad, MODIFY) == ["OUT_OF_RANGE", "OUT_OF_RANGE", "INVALID_ARGUMENT"]
     assert len(read(switch, p4r.Entity(register_entry={}))) == 16
+    # The program answers with the cell, and adds to it.
+    (answer,) = answers(switch, sum_frame(op=11, small=2, a=1 << 70, odd=1))
+    wide = width > 5
+    assert int.from_bytes(answer[1:26] if wide else answer[28:32]) == value
+    assert read(switch, register(2)) == [register(2, (value + (1 << 70 * wide)) % 2**width)]
 
 
 def test_a_direct_counter_outlives_a_change_of_action_and_not_its_entry():

@@ -232,6 +232,16 @@ def indirect(table, key, *, priority=0, **action):
     return entity
 
 
+def action_set(*choices):
+    """Each is a server, a weight and a watch port."""
+    actions = [
+        {"action": member("pools", 1, server).action_profile_member.action, "weight": weight}
+        | {"watch_port": port}
+        for server, weight, port in choices
+    ]
+    return indirect("services", [2], action_set={"action_profile_actions": actions})
+
+
 def meter(index, **config):
     ids = {"meter_id": program("balancer").id("meters", "classes"), "index": {"index": index}}
     return p4r.Entity(meter_entry={**ids, "config": config or None})
