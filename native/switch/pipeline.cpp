@@ -28,6 +28,7 @@ std::shared_ptr<void> map_zeros(size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "registers");
+  madvise(pages, bytes, MADV_NOHUGEPAGE);  // or each array that is touched at all would take 2 MiB
   return {pages, [bytes](void* mapped) { munmap(mapped, bytes); }};
 }
 
