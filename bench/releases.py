@@ -1,5 +1,6 @@
 """What the switch keeps from the host: long encrypted flows, and a million flows in its table."""
 
+import random
 import ssl
 import sys
 import tempfile
@@ -7,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from bench import _engines as engines
-from bench import _stream_traffic as traffic
 from bench._connections import as_pcap, connection, tls
 from bench._corpus import corpus, ordinary_captures
 from mobius._shared.output import columns, say
@@ -15,6 +15,7 @@ from mobius._shared.output import columns, say
 LONG_FLOW, MOST_GIVEN = 100_000, 0.05
 FLOWS, LEAST_TRACKED = 10**6, 0.95
 _SENSORS = engines.UNSHED.with_name("front-suricata.yaml")
+_SOURCE_AT = 26
 _ENCRYPTED = ("tls", "ssh", "quic")
 
 
@@ -65,13 +66,20 @@ def cost(folder: Path) -> None:
 
 
 def tracking(folder: Path) -> bool:
-    """A segment with data is a `collision` exactly when its flow has no entry."""
+    """A segment with data is a `collision` exactly when its flow has no entry. The addresses are
+    random, since a CRC spreads consecutive ones better than chance would."""
     capture, rules = folder / "flows.pcap", folder / "one.rules"
-    traffic.uploads([b"hello"], FLOWS).write(capture)
+    segment = connection([(True, b"hello")])[3]
+    sources = random.Random(1).sample(range(1 << 32), FLOWS)
+    head, record = as_pcap([]), as_pcap([segment])[len(as_pcap([])) :]
+    at = len(record) - len(segment) + _SOURCE_AT
+    capture.write_bytes(
+        head + b"".join(record[:at] + n.to_bytes(4) + record[at + 4 :] for n in sources)
+    )
     rules.write_text('alert tcp any any -> any any (content:"absent"; sid:1;)')
     stats = engines.scan_here(capture, rules, "--workers=1", "--events=alert")[-1]["stats"]
     tracked = 1 - stats["switch"]["uncertain"]["collision"]["packets"] / FLOWS
-    say([f"One embedded switch tracks {tracked:.1%} of {FLOWS:,} concurrent connections"])
+    say([f"One embedded switch tracks {tracked:.1%} of {FLOWS:,} concurrent flows"])
     return bool(tracked >= LEAST_TRACKED)
 
 

@@ -8,12 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mobius.daemon.client import connect
     from mobius.errors import MobiusError
     from mobius.policy.file import load_policy
     from mobius.policy.match import Match
     from mobius.policy.model import DROP, OUT, SHUNT, Custom, NthPacket, Patterns, Policy, ToPlugin
     from mobius.runtime.remote import Tls
-    from mobius.runtime.switch import Outcome, Switch, connect, start
+    from mobius.runtime.switch import Outcome, Switch, start
 
 __all__ = [
     "DROP",
@@ -35,7 +36,14 @@ __all__ = [
 ]
 
 # Imported on first use, so that a worker or a short command does not pay for gRPC.
-_MODULES = ("errors", "policy.match", "policy.model", "policy.file", "runtime.switch")
+_MODULES = (
+    "errors",
+    "policy.match",
+    "policy.model",
+    "policy.file",
+    "runtime.switch",
+    "daemon.client",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ import typer
 
 from mobius._shared.output import say, say_json
 from mobius._shared.sockets import control_socket
+from mobius.cli import ctl_inside as inside
 from mobius.cli import ctl_report as report
 from mobius.cli import ctl_words as words
 from mobius.cli.ctl_block import block
@@ -180,6 +181,32 @@ def undrain(context: typer.Context, core: Core, as_json: Json = False) -> None:
 def flows(context: typer.Context, as_json: Json = False) -> None:
     """The heaviest flows of services with several cores, and those that ctl has shunted."""
     run(context, as_json, "flows", report.flows)
+
+
+@ctl.command()
+def flow(
+    context: typer.Context,
+    one: End,
+    other: End,
+    vlans: Annotated[
+        list[int] | None,
+        typer.Option("--vlan", metavar="ID", help="The flow's VLAN; may repeat, outermost first."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """What the switch's registers hold for the TCP or UDP flow between two ends."""
+    ends = {"one": _parsed(words.end, one), "other": _parsed(words.end, other)}
+    run(context, as_json, "flow", inside.flows, **ends, vlans=vlans or [])
+
+
+@ctl.command()
+def tables(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None,
+    as_json: Json = False,
+) -> None:
+    """The switch's tables by their P4 names, or the entries of one."""
+    run(context, as_json, "tables", inside.tables, name=name)
 
 
 @ctl.command()

@@ -88,13 +88,17 @@ def plugin(name: str, words: Sequence[str]) -> Item:
     return item
 
 
+def end(text: str) -> tuple[str, int]:
+    address, _, port = text.rpartition(":")
+    if not address or not port.isdecimal() or (":" in address and not address.startswith("[")):
+        raise ValueError(f"{text!r} is not ADDRESS:PORT, or [ADDRESS]:PORT for IPv6")
+    return address.strip("[]"), int(port)
+
+
 def flow(protocol: str, source: str, destination: str) -> Item:
     item: Item = {"protocol": protocol.lower()}
     for side, text in (("source", source), ("destination", destination)):
-        address, _, port = text.rpartition(":")
-        if not address or (":" in address and not address.startswith("[")):
-            raise ValueError(f"{text!r} is not ADDRESS:PORT, or [ADDRESS]:PORT for IPv6")
-        item |= {side: address.strip("[]"), f"{side}_port": port}
+        item[side], item[f"{side}_port"] = end(text)
     return item
 
 

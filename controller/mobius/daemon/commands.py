@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mobius.daemon import hits
+from mobius.daemon import hits, inside
 from mobius.daemon.channel import Channel
 from mobius.daemon.core import Daemon
 from mobius.daemon.overlay import section
@@ -15,6 +15,7 @@ from mobius.daemon.state import Flow, Item, State, explain
 from mobius.errors import MobiusError
 from mobius.policy import document
 from mobius.policy.settings import Core
+from mobius.runtime.frames import End
 
 _NOUNS = {"policies": "policy", "plugins": "plugin"}
 
@@ -182,6 +183,12 @@ class _Commands:
             "top": [flow for session in self._daemon.sessions for flow in session.top_flows()],
             "shunted": [flow.model_dump() for flow in self._daemon.plan.state.shunted],
         }
+
+    def do_tables(self, name: str | None) -> list[dict[str, Any]]:
+        return inside.tables(self._daemon.sessions, name)
+
+    def do_flow(self, one: End, other: End, vlans: list[int]) -> list[dict[str, Any]]:
+        return inside.flows(self._daemon.sessions, one, other, vlans)
 
     def do_shunt(self, flow: dict[str, Any], shunted: bool) -> dict[str, Any]:
         try:

@@ -32,10 +32,10 @@ class _Switches(InProcess):
         pass
 
     def exchange(self, batch: bytes) -> bytes:
-        """Through every switch, at the time of their packets' clock. The first one answers."""
+        """Through every switch, at the time of their packets' clock. Each answers in turn."""
         now = time.monotonic_ns()
         timed = pack(record._replace(time_ns=now) for record in unpack(batch))
-        return [switch.process(timed) for switch in self.switches][0]  # noqa: RUF015
+        return b"".join(switch.process(timed) for switch in self.switches)
 
 
 class _Share(NamedTuple):

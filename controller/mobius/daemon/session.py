@@ -63,6 +63,11 @@ class Session:
         return self._endpoint.address
 
     @property
+    def controller(self) -> Controller | None:
+        """For reading the switch, while this session is its primary."""
+        return self._controller if self.role == "primary" else None
+
+    @property
     def failed(self) -> bool:
         return self.host.failed or not self._thread.is_alive()
 

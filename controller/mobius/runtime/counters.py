@@ -57,6 +57,15 @@ def as_json(counters: Counters) -> dict[str, Any]:
     return {name: plain(value) for name, value in vars(counters).items()}
 
 
+def from_json(totals: dict[str, Any]) -> Counters:
+    def typed(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return Count(**value) if "packets" in value else {k: typed(v) for k, v in value.items()}
+
+    return Counters(**typed(totals))
+
+
 class CounterArrays:
     def __init__(self, connection: Connection, pipeline: Pipeline) -> None:
         self._connection = connection

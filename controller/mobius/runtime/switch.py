@@ -2,13 +2,13 @@
 
 import itertools
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import Literal, Self, SupportsBytes
 
 from mobius._shared.batch import Record, pack, unpack
-from mobius._shared.sockets import local_switch
+from mobius._shared.messages import p4r
 from mobius.compiler.deployment import prepare
 from mobius.compiler.profile import V1MODEL, Profile
 from mobius.errors import MobiusError
@@ -17,6 +17,9 @@ from mobius.policy.model import Policy
 from mobius.runtime import frames, offline
 from mobius.runtime.controller import Controller
 from mobius.runtime.counters import Branches, Count, Counters
+from mobius.runtime.flow_state import FlowState, read_flows
+from mobius.runtime.listing import Listing, TableEntry
+from mobius.runtime.pipeline import Pipeline
 from mobius.runtime.remote import Remote, Tls
 
 _DROPPED, _UNCERTAIN = frames.names("DROPPED_"), frames.names("UNCERTAIN_")
@@ -77,15 +80,36 @@ class Switch:
         """Since the last change, by each classifier rule's name, or else its file and line."""
         hits = self._controller.rule_hits()[1:]
         assert self._controller.program
-        totals: dict[str, Count] = {}
-        for rule, count in zip(self._controller.program.acl, hits, strict=True):
-            before = totals.get(rule.label, Count())  # a loop makes many rules on one line
-            totals[rule.label] = Count(before.packets + count.packets, before.bytes + count.bytes)
-        return totals
+        labels = (rule.label for rule in self._controller.program.acl)
+        return by_label(zip(labels, hits, strict=True))
 
     def branches(self) -> dict[int, Branches]:
         """Since the last change, how many packets matched each policy ID and how many did not."""
         return self._controller.branches()
+
+    def tables(self) -> dict[str, int]:
+        """How many entries each table has for the running policy, by its P4 name."""
+        return self._listing().counts()
+
+    def table(self, name: str) -> list[TableEntry]:
+        return self._listing().entries(name)
+
+    def flow(
+        self, one: frames.End, other: frames.End, *, vlans: Sequence[int] = ()
+    ) -> list[FlowState]:
+        """The flow table's entries for the flows between these two, each an address and a port."""
+        connection = self._running().connection
+        # Only frames from `send` reach a switch of the program's own, and they bring their time.
+        now = time.monotonic_ns() - self._started_ns if self._profile is offline.PROFILE else 0
+        return read_flows(connection, one, other, vlans, now)
+
+    def _listing(self) -> Listing:
+        return Listing(self._running().connection, self._controller.pipeline.p4info)
+
+    def _running(self) -> Controller:
+        if self._controller.connection.cookie() != self._controller.pipeline.cookie:
+            raise MobiusError("the switch does not run this version's program")
+        return self._controller
 
     def close(self) -> None:
         """A switch that was connected to goes on forwarding. One that was started stops."""
@@ -98,23 +122,54 @@ class Switch:
         self.close()
 
 
-def connect(
-    address: str | None = None,
-    *,
-    device_id: int = 1,
-    election_id: int = 1,
-    tls: Tls | None = None,
-    timeout: float = 10,
-) -> Switch:
-    """Control a running BMv2 or `mobius switch`, whose CPU port must be 510.
+def by_label(hits: Iterable[tuple[str, Count]]) -> dict[str, Count]:
+    totals: dict[str, Count] = {}
+    for label, count in hits:
+        before = totals.get(label, Count())  # a loop makes many rules on one line
+        totals[label] = Count(before.packets + count.packets, before.bytes + count.bytes)
+    return totals
 
-    With no address, it is this user's `mobius switch` if one runs, or else 127.0.0.1:9559.
-    """
-    address = address or local_switch()
-    remote = Remote(address, device_id=device_id, election_id=election_id, tls=tls, timeout=timeout)
+
+class _Reader(Remote):
+    """It stands in no election, so it never takes a switch from a daemon that restarts."""
+
+    def _claim(self) -> None:
+        self._settled.set()
+
+    def write(self, request: p4r.WriteRequest) -> None:
+        raise self._error("another controller is primary")
+
+    def set_pipeline(self, pipeline: Pipeline) -> None:
+        raise self._error("another controller is primary")
+
+
+def reach(
+    address: str, device_id: int, election_id: int | None, tls: Tls | None, timeout: float
+) -> Switch:
+    """With no election ID, a switch that has a primary controller is only read."""
+    try:
+        chosen = 1 if election_id is None else election_id
+        remote = Remote(address, device_id=device_id, election_id=chosen, tls=tls, timeout=timeout)
+    except MobiusError as refusal:  # perhaps because the primary has the same ID
+        if election_id is not None:
+            raise
+        remote = _reader(address, device_id, tls, refusal)
+    else:
+        if election_id is None and not remote.primary.is_set():
+            remote.close()
+            remote = _Reader(address, device_id=device_id, tls=tls)
     resources = ExitStack()
     resources.enter_context(closing(remote))
     return Switch(Controller(remote), V1MODEL, resources)
+
+
+def _reader(address: str, device_id: int, tls: Tls | None, refusal: MobiusError) -> Remote:
+    with ExitStack() as stack, suppress(MobiusError):
+        reader = stack.enter_context(closing(_Reader(address, device_id=device_id, tls=tls)))
+        reader.cookie()
+        stack.pop_all()
+        return reader
+    raise refusal
 
 
 def start(target: Literal["embedded", "bmv2"] = "embedded") -> Switch:
