@@ -54,15 +54,14 @@ def bursts_of(path: Path) -> list[Burst]:
 
 
 def commands(folder: Path) -> dict[str, Sequence[str]]:
-    config = engines.suricata_config(engines.EVERYWHERE, parsers=False, midstream=True)
+    config = engines.suricata_config({}, parsers=True, midstream=True)
     ring = {"threads": default_workers(), "cluster-id": 9, "cluster-type": "cluster_flow"}
     config["af-packet"] = [{"interface": "s1", "tpacket-v3": True, "ring-size": 32768, **ring}]
     config["outputs"].append({"fast": {"enabled": "yes", "filename": "fast.log"}})
     (folder / "suricata.yaml").write_text(yaml.safe_dump(config, version=(1, 1)))
-    variables = [f"--var={name}={value}" for name, value in engines.EVERYWHERE.items()]
     settings = ["-c", str(folder / "suricata.yaml"), "-k", "none", "--runmode", "workers"]
     return {
-        "mobius run": [*MOBIUS, "run", "-i", "s1", *variables, "--socket", str(folder / "ctl")],
+        "mobius run": [*MOBIUS, "run", "-i", "s1", "--socket", str(folder / "ctl")],
         "Suricata": ["suricata", "--af-packet=s1", *settings],
     }
 
@@ -135,7 +134,7 @@ def compare_sensors() -> bool:
         folder = Path(name)
         rules, bursts = folder / "rules", bursts_of(folder / "capture")
         (folder / "capture").unlink()
-        rules.write_bytes(_PLANTED + corpus("rules/et-open-raw.rules").read_bytes())
+        rules.write_bytes(_PLANTED + corpus("rules/et-open.rules").read_bytes())
         results = {name: trials(words, rules, bursts) for name, words in commands(folder).items()}
     ours, theirs = results.values()
     rows: list[tuple[object, ...]] = [("", "Mb/s sent", "alerts lost", "CPU for a packet", "")]

@@ -8,7 +8,9 @@ constexpr size_t kBufferBytes = 64 << 10;
 }  // namespace
 
 EventLog::EventLog(const std::string& folder, bool is_live)
-    : is_live_(is_live), eve_(folder + "/eve.json"), fast_(folder + "/fast.log") {}
+    : is_live_(is_live),
+      eve_(folder + "/eve.json", !is_live),
+      fast_(folder + "/fast.log", !is_live) {}
 
 void EventLog::write(const Event& event) {
   const std::lock_guard lock(mutex_);
@@ -51,7 +53,7 @@ void EventLog::follow_rotation() {
     if (!file->was_moved()) continue;
     flush(*file);
     try {
-      *file = LineFile(file->path());
+      *file = LineFile(file->path(), !is_live_);
     } catch (const FileError& error) {
       failure_ = error.what();
     }

@@ -16,10 +16,12 @@ struct stat status_of(int descriptor) {
 
 }  // namespace
 
-LineFile::LineFile(std::string path)
+LineFile::LineFile(std::string path, bool may_wait)
     : path_(std::move(path)),
-      descriptor_(open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, kFileMode),
-                  path_) {
+      descriptor_(
+          open(path_.c_str(),
+               O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | (may_wait ? 0 : O_NONBLOCK), kFileMode),
+          path_) {
   end_half_line();
 }
 
@@ -31,19 +33,22 @@ void LineFile::end_half_line() {
   char last = '\n';
   if (pread(Descriptor(reader, path_), &last, 1, size - 1) != 1 || last == '\n') return;
   std::this_thread::sleep_for(std::chrono::milliseconds(50));  // or a live one is writing it now
-  if (status_of(descriptor_).st_size == size) waiting = "\n";
+  ends_in_half_line_ = status_of(descriptor_).st_size == size;
 }
 
 // The kernel appends one write as a whole, so no lock is needed, and no reader can hold one.
 void LineFile::flush() {
+  if (ends_in_half_line_ && write(descriptor_, "\n", 1) != 1) throw FileError(path_);
+  ends_in_half_line_ = false;
   for (size_t written = 0; written < waiting.size();) {
     const ssize_t count = write(descriptor_, &waiting[written], waiting.size() - written);
     if (count < 0 && errno != EINTR) {
       const FileError error(path_);
       const size_t whole = std::string_view(waiting).substr(0, written).rfind('\n') + 1;
       const off_t end = lseek(descriptor_, 0, SEEK_CUR);
-      if (whole < written && end == status_of(descriptor_).st_size) {
-        std::ignore = ftruncate(descriptor_, end - (written - whole));
+      if (whole < written) {
+        ends_in_half_line_ = end != status_of(descriptor_).st_size ||
+                             ftruncate(descriptor_, end - (written - whole));
       }
       waiting.erase(0, whole);
       throw error;

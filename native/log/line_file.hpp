@@ -7,7 +7,8 @@ namespace mobius {
 
 class LineFile {
  public:
-  explicit LineFile(std::string path);
+  // Unless it `may_wait`, a pipe that is full fails a write, as a full disk does.
+  LineFile(std::string path, bool may_wait);
 
   // Writes what waits. If that throws, `waiting` is left with the lines that were not written.
   void flush();
@@ -22,6 +23,7 @@ class LineFile {
 
   std::string path_;
   Descriptor descriptor_;
+  bool ends_in_half_line_ = false;
 };
 
 }  // namespace mobius

@@ -1,10 +1,12 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from mobius.host.host import open_log
 from support.commands import events, save
 from support.host_traffic import SECOND, ethernet, ip
 from support.policies import udp
@@ -158,3 +160,15 @@ def test_half_a_million_alerts_take_little_memory(tmp_path, workers):
     )
     assert "500,000 alerts" in said and int(said.split()[-1]) * 1024 < 250e6
     (tmp_path / "eve.json").unlink()
+
+
+def test_a_pipe_that_is_not_read_stalls_no_live_log(tmp_path):
+    os.mkfifo(tmp_path / "eve.json")
+    with os.fdopen(os.open(tmp_path / "eve.json", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        log = open_log(tmp_path, live=True)
+        for _ in range(20):
+            log.write({"text": "x" * 9000})
+        *whole, half = pipe.read().split(b"\n")
+        log.write({"last": 1})
+        assert len(whole) + log.lost_events() == 20 > len(whole)
+        assert pipe.read() == b"\n" * bool(half) + b'{"last":1}\n'

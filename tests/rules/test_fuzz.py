@@ -24,6 +24,11 @@ OPTIONS = [
     'content:"hit"; threshold:type both,track by_src,count 2,seconds 9; tcp.hdr; content:"P";',
     "byte_math:bytes 1,offset 0,oper /,rvalue 2,result n,string hex; byte_jump:1,n,from_end;",
     'byte_extract:2,0,n,string,align 4; content:"t"; distance:n; within:n; isdataat:!n,relative;',
+    'http.uri; xor:"00"; content:"t"; bsize:1<>9; file.data; pcre:"/h/R"; urilen:>1,raw;',
+    'uricontent:"h"; base64_decode:bytes 4,offset 1,relative; base64_data; byte_test:1,>,0,0;',
+    'http.host; pcrexform:"(h)?"; to_md5; dataset:set,a,type md5; flowint:a,+,b; fileext:!"x";',
+    "xbits:toggle,a,track ip_pair,expire 9; app-layer-protocol:!dns; requires:version >= 7;",
+    "tls_cert_notafter:2020-01<>2021; ssl_version:!sslv2; ssl_state:server_hello; bypass;",
 ]
 HEADERS = [
     "alert ip any any -> any any",
@@ -43,7 +48,8 @@ def test_a_mutated_file_is_used_or_refused(tmp_path):
     options = OPTIONS * 2 + [case.options for case in cases]
     seeds = [rule(each, header).encode() for each in options for header in HEADERS]
     seeds += [b"%s\0%s" % (name.encode(), text) for name, text in CONFIGS.items()] * 3
-    payloads = [b"12 hit", *(case.match for case in cases)]
+    request = b"PUT /hit HTTP/1.1\r\nHost: h\r\nContent-Length: 99\r\n\r\n"
+    payloads = [request, b"12 hit", *(case.match for case in cases)]
     frames = [*map(udp, payloads), icmp(8, b"hit"), *Session().up(*payloads).closed()]
     flags = constants.FLAG_TO_CORE | constants.FLAG_FLAGGED
     flagged = pack(report(frame, flags=flags) for frame in frames)
