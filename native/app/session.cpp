@@ -107,8 +107,12 @@ Recognition Session::recognise(int sender, Bytes bytes) {
                           settings().midstream};
     for (const Protocol* const protocol : protocols()) {
       if (!protocol->recognise || !(is_datagrams() ? protocol->on_udp : protocol->on_tcp)) continue;
-      best = std::max(best, protocol->recognise(opening));
-      if (best != Recognition::kYes) continue;
+      const Recognition answer = protocol->recognise(opening);
+      best = std::max(best, answer);
+      // A later protocol must not win merely because the stream was cut here.
+      if (answer == Recognition::kNeedsMore && !is_datagrams() && bytes.size() < kLongestOpening)
+        break;
+      if (answer != Recognition::kYes) continue;
       flow_.client = client;
       adopt(*protocol, protocol->make_parser ? protocol->make_parser(*this) : nullptr);
       return best;

@@ -33,3 +33,9 @@ def test_each_opening_is_taken_for_what_it_is():
 def test_a_rule_reads_the_raw_bytes_of_its_protocol_alone():
     frames = over_tcp(SMB_NEGOTIATION, 445) + over_tcp([(UP, b"not SMB")], 445, 40001)
     assert_matches(frames, {'smb content:"SMB";': [UP, DOWN], 'ftp content:"SMB";': []})
+
+
+def test_an_opening_that_two_protocols_could_claim_is_read_alike_however_it_is_cut():
+    dialogue = [(UP, b"SSH-X / HTTP/1.1\r\n\r\n")]
+    bytewise = over_tcp(dialogue, 80, 40001, lambda data: [bytes([byte]) for byte in data])
+    assert Seen(over_tcp(dialogue, 80) + bytewise).protocols == ["http", "http"]
