@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from mobius.policy.settings import Shedding
 from support.app_examples import OVER_TCP
 from support.dialogues import Seen, over_tcp
 from support.rules import cut
@@ -47,7 +48,8 @@ def test_cuts_change_nothing(protocol):
         for own, mean in enumerate(MEAN_SIZES, first + 1):
             frames += over_tcp(dialogue, port, own, lambda data, mean=mean: cut(rng, data, mean))
         groups.append(range(first, own + 1))
-    seen = Seen(frames, *RULES)
+    # In a released flow, the switch knows a second hello only by a whole record header.
+    seen = Seen(frames, *RULES, shed=Shedding(tls=False))
     assert all(senders for rule, senders in seen.matches.items() if rule.startswith(protocol))
     assert not seen.lost
     for whole, *others in groups:

@@ -51,7 +51,7 @@ def exactly(buffer, value):
 class Seen:
     """A scan of frames. Each rule is its protocol, a space and its options."""
 
-    def __init__(self, frames, *rules, midstream=False):
+    def __init__(self, frames, *rules, **options):
         parts = (each.split(" ", 1) for each in rules or ['ip content:"never sent";'])
         lines = [
             rule(options, f"alert {protocol} any any -> any any", sid)
@@ -59,7 +59,7 @@ class Seen:
         ]
         loaded = load(*lines)
         assert len(loaded.rules) == len(lines)
-        outcome = scan(loaded, frames, midstream=midstream)
+        outcome = scan(loaded, frames, **options)
         self.rules, self.events = rules, outcome.logged
         self.of_type, self.records = outcome.of_type, outcome.records
         self.lost = {reason: amount["bytes"] for reason, amount in outcome.lost.items()}

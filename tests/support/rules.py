@@ -13,6 +13,7 @@ from mobius.host.host import open_log
 from mobius.host.scan import scanning
 from mobius.pipeline import constants
 from mobius.policy.model import Definition, RuleSources
+from mobius.policy.settings import Shedding
 from mobius.rules import load_rules
 from mobius.runtime import offline
 from mobius.runtime.frames import Report
@@ -62,12 +63,12 @@ class Outcome:
         return [event["pcap_cnt"] for event in self.events]
 
 
-def deploy(rules, *, midstream=False, inline=False):
+def deploy(rules, *, midstream=False, inline=False, shed=None):
     if not hasattr(rules, "rules"):
         rules = load(*([rules] if isinstance(rules, str) else rules))
     assert not rules.errors, rules.errors
     definition = Definition(rules=RuleSources((Path("test.rules"),), midstream=midstream))
-    settings = definition.settings.model_copy(update={"inline": inline})
+    settings = definition.settings.model_copy(update={"inline": inline, "shed": shed or Shedding()})
     return prepare(replace(definition, settings=settings), offline.PROFILE, rules)
 
 
@@ -88,8 +89,8 @@ def logged(folder):
     return [json.loads(line) for line in (folder / "eve.json").read_text().splitlines()]
 
 
-def scan(rules, frames, *, midstream=False, inline=False, **for_rules):
-    return run(deploy(rules, midstream=midstream, inline=inline), frames, **for_rules)
+def scan(rules, frames, *, midstream=False, inline=False, shed=None, **for_rules):
+    return run(deploy(rules, midstream=midstream, inline=inline, shed=shed), frames, **for_rules)
 
 
 def icmp(kind, payload=b"", code=0, rest=bytes(4), source=CLIENT[0], destination=SERVER[0]):
