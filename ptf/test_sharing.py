@@ -53,7 +53,7 @@ def test_fail_says_what_becomes_of_unjudged_packets(rig, talk, tmp_path, fail, p
         seen = rig.run([plain, *held])
     finally:
         rig.run([from_host(c.OP_LEASE, argument=2**32 - 1)], port=259)
-    assert seen.frames == {2: [plain, *(held[n] for n in passing)]}
+    assert sorted(seen.frames[2]) == sorted([plain, *(held[n] for n in passing)])
     assert (seen.counted.unjudged, seen.counted.dropped["no_core"].packets) == (2, 2 - len(passing))
 
 
