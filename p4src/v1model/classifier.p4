@@ -2,10 +2,16 @@
 // destination prefix under it, then a short list of port and protocol tests.
 //
 // Rules are split four ways by whether their source and destination are wide, so that a wide rule
-// is not copied under every narrow prefix. The lowest rule number of the four answers wins.
+// is not copied under every narrow prefix. The lowest rule number of the four answers wins. Each
+// level tells the first rule that lies under it, and a way is given up once that cannot win.
 
-control BySource(in metadata_t meta, inout bit<24> source_node) {
-    action under_source(bit<24> node) { source_node = node; }
+#define COULD_WIN(RULE) (RULE <= meta.carried.rule - 1)  // any rule beats none, which is 0
+
+control BySource(in metadata_t meta, inout bit<24> source_node, inout bit<32> first_rule) {
+    action under_source(bit<24> node, bit<16> first) {
+        source_node = node;
+        first_rule = (bit<32>)first;
+    }
     table sources {
         key = {
             meta.carried.bank : exact @name("bank");
@@ -18,8 +24,12 @@ control BySource(in metadata_t meta, inout bit<24> source_node) {
     apply { sources.apply(); }
 }
 
-control ByDestination(in metadata_t meta, in bit<24> source_node, inout bit<24> test_list) {
-    action under_destination(bit<24> tests) { test_list = tests; }
+control ByDestination(in metadata_t meta, in bit<24> source_node, inout bit<24> test_list,
+                      inout bit<32> first_rule) {
+    action under_destination(bit<24> tests, bit<16> first) {
+        test_list = tests;
+        first_rule = (bit<32>)first;
+    }
     table destinations {
         key = {
             meta.carried.bank      : exact @name("bank");
@@ -34,7 +44,7 @@ control ByDestination(in metadata_t meta, in bit<24> source_node, inout bit<24> 
 
 #define ANSWER(NAME)                                                                            \
     action NAME(bit<32> rule, next_t next, bit<8> service, bit<16> plugin, bit<2> priority) {   \
-        if (meta.carried.rule == 0 || rule < meta.carried.rule) {                               \
+        if (COULD_WIN(rule)) {                                                                  \
             meta.carried.rule = rule;                                                           \
             meta.carried.next = next;                                                           \
             meta.carried.service = service;                                                     \
@@ -137,13 +147,20 @@ bit<5> possible_protocols(in tuple_t outer) {
 #define DECLARE_WAY(N)                                        \
     bit<24> node##N = 0;                                      \
     bit<24> list##N = 0;                                      \
+    bit<32> first##N = 0;                                     \
     @name(QUOTED(.way##N)) BySource() by_source##N;           \
     @name(QUOTED(.way##N)) ByDestination() by_destination##N; \
     @name(QUOTED(.way##N)) ByTests() by_tests##N;             \
     @name(QUOTED(.way##N)) AsFragment() as_fragment##N;
-#define BY_SOURCE(N) if (meta.settings.ways[N:N] == 1) { by_source##N.apply(meta, node##N); }
-#define BY_DESTINATION(N) if (node##N != 0) { by_destination##N.apply(meta, node##N, list##N); }
-#define BY_TESTS(N) if (list##N != 0) { by_tests##N.apply(meta, list##N); }
+#define BY_SOURCE(N) \
+    if (meta.settings.ways[N:N] == 1) { by_source##N.apply(meta, node##N, first##N); }
+#define UNDER_SOURCE(N)                                                 \
+    if (node##N != 0 && COULD_WIN(first##N)) {                          \
+        by_destination##N.apply(meta, node##N, list##N, first##N);      \
+        if (list##N != 0 && COULD_WIN(first##N)) {                      \
+            by_tests##N.apply(meta, list##N);                           \
+        }                                                               \
+    }
 #define AS_FRAGMENT(N) if (list##N != 0) { as_fragment##N.apply(meta, list##N, could_be); }
 
 control Classify(inout metadata_t meta) {
@@ -171,10 +188,8 @@ control Classify(inout metadata_t meta) {
         meta.carried.plugin = meta.settings.plugin;
         if (meta.outer.ip == 1) {
             meta.carried.next = meta.settings.start;
-            // A level at a time, so that a processor waits for the four ways' memory together.
-            EACH_WAY(BY_SOURCE)
-            EACH_WAY(BY_DESTINATION)
-            EACH_WAY(BY_TESTS)
+            EACH_WAY(BY_SOURCE)  // all first, so that a processor waits for their memory together
+            EACH_WAY(UNDER_SOURCE)
         }
         if (meta.outer.has_ports == 0) {
             bit<8> kind = meta.carried.next[23:16];

@@ -216,6 +216,7 @@ class _Way:
         self.entries: list[Entry] = []
         self.lists: dict[tuple[_Node, ...], int] = {}
         self.subtrees: dict[frozenset[tuple[Prefix, int]], int] = {}
+        self.first_rules: dict[int, int] = {}  # of each list
 
     def build(self, tree: _Tree) -> None:
         sources = Prefixes(tree)
@@ -226,7 +227,10 @@ class _Way:
                 for destination, nodes in under.items():
                     inherited[destination] += nodes
             match: dict[str, Key] = {"ipv6": source.ipv6, "address": (source.value, source.length)}
-            self.add("sources", match, "under_source", node=self.subtree(inherited))
+            first = min(
+                nodes[0].rule for under in sources.covering(source) for nodes in under.values()
+            )
+            self.add("sources", match, "under_source", node=self.subtree(inherited), first=first)
 
     def subtree(self, under: Mapping[Prefix, list[_Node]]) -> int:
         destinations = Prefixes(under)
@@ -238,7 +242,13 @@ class _Way:
             node = self.subtrees[lists] = len(self.subtrees) + 1
             for prefix, tests in sorted(lists):
                 match: dict[str, Key] = {"node": node, "address": (prefix.value, prefix.length)}
-                self.add("destinations", match, "under_destination", tests=tests)
+                self.add(
+                    "destinations",
+                    match,
+                    "under_destination",
+                    tests=tests,
+                    first=self.first_rules[tests],
+                )
         return self.subtrees[lists]
 
     def test_list(self, candidates: Iterable[_Node]) -> int:
@@ -248,6 +258,7 @@ class _Way:
             number = self.lists[nodes] = (
                 len(self.lists) + 1 + is_detailed * constants.DETAILED_LISTS
             )
+            self.first_rules[number] = nodes[0].rule
             level = _DETAILED if is_detailed else "tests"
             for index, (rule, test) in enumerate(nodes):
                 match = {"tests": number, **transport_keys(test)}
