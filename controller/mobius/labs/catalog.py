@@ -36,7 +36,11 @@ LABS = {
     "streams": Lab(
         "A signature that is cut across TCP segments, and caught.",
         (
-            ("Cut a signature in two.", "h1 python3 split.py h2 /etc/pa sswd", "alerts 1"),
+            (
+                "Cut a signature in two, and watch the flow's registers.",
+                "h1 python3 split.py --watch h2 /etc/pa sswd",
+                "alerts 1",
+            ),
             (
                 "Give each byte a segment.",
                 "h1 python3 split.py h2 / e t c / p a s s w d",
@@ -44,7 +48,7 @@ LABS = {
             ),
             (
                 "The switch drops the segment that completes this one.",
-                "h1 python3 split.py h2 /cmd. exe",
+                "h1 python3 split.py --watch h2 /cmd. exe",
                 "mobius ctl stats",
             ),
         ),
