@@ -40,7 +40,7 @@ format:
 
 test: lint
 	-scripts/system-packages tests/system-packages.txt
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: ptf
 ptf: build

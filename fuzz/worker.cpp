@@ -150,7 +150,7 @@ std::shared_ptr<const detect::RuleSet> some_rules(bool reversed) {
       rule.extent = {.anchored = sid == 1, .reach = kLookBack};
       rule.on_stream = true;
     }
-    return std::make_shared<const RuleSet>(std::move(rules));
+    return std::make_shared<const RuleSet>(std::move(rules), "");
   };
   static const std::array sets{make(false), make(true)};
   return sets[reversed];

@@ -2,16 +2,22 @@ import os
 import shutil
 import signal
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from mobius.topologies import network
-from scripts import compile_p4
 from support.commands import mobius  # noqa: F401
 
 # A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+# Several processes take the files in turn, and these take minutes.
+_LONGEST = ("labs/test_labs", "tofino/test_ptf", "test_pipeline", "test_ptf", "stream/test_fuzz")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(_LONGEST))
 
 
 def _need(available, what):
@@ -27,19 +33,9 @@ def bmv2():
     _need(shutil.which("simple_switch_grpc"), "simple_switch_grpc on PATH")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compilation(request):
-    """p4c can take minutes, so it runs beside the tests that come before its own."""
-    is_wanted = any("p4c_output" in item.fixturenames for item in request.session.items)
-    if is_wanted and shutil.which("p4c-bm2-ss"):
-        return ThreadPoolExecutor(1).submit(compile_p4.compile_v1model)
-    return None
-
-
-@pytest.fixture
-def p4c_output(compilation):
-    _need(compilation, "p4c-bm2-ss on PATH")
-    return compilation.result()
+@pytest.fixture(scope="session")
+def p4c():
+    _need(shutil.which("p4c-bm2-ss"), "p4c-bm2-ss on PATH")
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,6 @@ def test_the_committed_program_holds_no_source_text_or_path():
 
 
 @pytest.mark.timeout(900)
-def test_p4c_compiles_it_without_warnings_to_the_committed_tables(p4c_output):
-    p4info = p4c_output["v1model.txtpb"]
+def test_p4c_compiles_it_without_warnings_to_the_committed_tables(p4c):
+    p4info = compile_p4.compile_v1model()["v1model.txtpb"]
     assert p4info == (compile_p4.PIPELINE / "v1model.txtpb").read_text()

@@ -196,7 +196,8 @@ void FlowTable::keep_to_cap() {
       return memory > settings_.memory_cap / kReservedShare;
     };
     Flow& flow = *flows_.oldest(std::ranges::find_if(list_memory_, is_over) - list_memory_.begin());
-    stats_.evicted += !flow.closed && (flow.buffers || flow.list() != kBuffered);
+    stats_.evicted +=
+        !flow.closed && (flow.buffers || flow.list() != kBuffered || !settings_.keeps_records);
     take_memory(flow, Ending::kMemory);
   }
   stats_.peak_connections = std::max<uint64_t>(stats_.peak_connections, flows_.size() - closed_);

@@ -184,9 +184,9 @@ class Variables:
         for name in values:
             _check_nesting(values, [name], depths)
         self._texts: set[str] = set()
+        self.values = values
         if "EXTERNAL_NET" not in given and _nothing_is_outside(values):
             values = values | {"EXTERNAL_NET": "any"}
-        self.values = values
         self._addresses = _Expressions(values, _ALL_ADDRESSES, _address_range)
         self._ports = _Expressions(values, ANY_PORT, _port_range)
         self._families: dict[str, Addresses] = {}
