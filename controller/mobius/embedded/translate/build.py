@@ -19,7 +19,7 @@ from .sweeps import find_sweeps
 
 LIBRARY = "program.so"
 MANIFEST = "manifest.json"
-_FLAGS = ("-std=c++20", "-O2", "-w", "-fPIC", "-fvisibility=hidden", "-fno-exceptions")
+_FLAGS = ("-std=c++20", "-O3", "-w", "-fPIC", "-fvisibility=hidden", "-fno-exceptions")
 _X86_64_V3 = {"avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"}
 
 
