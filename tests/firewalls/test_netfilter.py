@@ -52,6 +52,8 @@ def test_rules_are_named_for_their_lines_and_log_goes_on(imported):
         ("-m conntrack --ctstate NEW --ctdir REPLY -j ACCEPT", "--ctdir", "less"),
         ("-m mark --mark 1 -j d", "the match mark", "more"),
         ("-m mark --mark 1 -j RETURN", "the match mark", "more"),
+        ("-m mark --mark 1 -g d", "the match mark", "more"),
+        ("-j CT --helper ftp", "no helpers", "less"),
         ("-j NFQUEUE --queue-num 1", "the target NFQUEUE", "more or less"),
     ],
 )
@@ -138,6 +140,13 @@ def test_a_long_list_of_returns_is_one_rule(imported):
     made = imported(table("-A FORWARD -j a", *after, *returns, "-A a -j DROP", chains="a"))
     made.judges([segment("10.1.0.8", B, 8)], [segment("10.1.0.9", B, 8), segment("10.1.0.8", B, 9)])
     assert len(made.rules) == 102
+
+
+def test_negations_at_both_ends_do_not_multiply(imported):
+    ends = "! -s fd00::1 ! -d fd00::2"
+    rules = (f"-A FORWARD {ends} -p tcp ! --syn --dport {port} -j ACCEPT" for port in range(20))
+    made = imported(table(*rules).replace("iptables", "ip6tables"))
+    made.judges([segment("::1", "::2", 7, 0)], [segment("fd00::1", "::2", 7, 0)])
 
 
 def test_a_file_as_windows_saves_it_and_an_output_that_is_the_input(imported, mobius, tmp_path):

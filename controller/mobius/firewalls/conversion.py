@@ -1,5 +1,6 @@
 """From firewalls' files to the text of a policy file."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,10 +18,12 @@ from mobius.firewalls.formats import read_firewall
 from mobius.firewalls.model import Options, Origin
 from mobius.firewalls.packets import EVERYTHING, NEIGHBOR_DISCOVERY, in_states
 from mobius.firewalls.spelling import spell
-from mobius.policy.addresses import EVERY_IPV4, EVERY_IPV6, spell_span
+from mobius.pipeline import constants
+from mobius.policy.addresses import BOTH_FAMILIES, EVERY_IPV4, EVERY_IPV6, prefixes, spell_span
 from mobius.policy.schema import FORMAT_VERSION
 
 _MOST_INLINE_RANGES = 256  # a longer set of addresses gets a file of its own
+_MOST_PAIRS = 10_000  # of prefixes, beyond one for each rule, before the costliest sets do too
 _LONGEST_QUOTE = 200
 
 
@@ -68,7 +71,7 @@ def convert(paths: Sequence[Path], options: Options, stem: str) -> Conversion:
         idle = min(firewall.idle_seconds for firewall in firewalls)
         lines.append(f"timeouts: {{established: {idle}}}")
     lines.append("acl:")
-    lines += _Writer(stem, made.lists).lines(flat.rules)
+    lines += _Writer(stem, made.lists, _costly_sets(flat.rules)).lines(flat.rules)
     made.text = "".join(f"{printable(line)}\n" for line in lines)
     return made
 
@@ -97,9 +100,22 @@ def _ports(options: Options, notes: list[str]) -> list[str]:
     return []
 
 
+def _costly_sets(rules: Sequence[Rule]) -> set[Ranges]:
+    """A rule takes each pair of its prefixes, so negated addresses at both ends multiply."""
+    count = functools.cache(lambda spans: sum(1 for _ in prefixes(spans)))
+    extra: Counter[Ranges] = Counter()
+    for rule in rules:
+        fewer, more = sorted(rule.packets[:2], key=count)
+        if count(fewer) > len(BOTH_FAMILIES):
+            extra[more] += count(fewer) * (count(more) - 1)
+    if extra.total() <= _MOST_PAIRS:
+        return set()
+    return {spans for spans, _ in extra.most_common(constants.LISTS // 2)}
+
+
 class _Writer:
-    def __init__(self, stem: str, lists: dict[str, str]) -> None:
-        self._stem, self._lists = stem, lists
+    def __init__(self, stem: str, lists: dict[str, str], costly: set[Ranges]) -> None:
+        self._stem, self._lists, self._costly = stem, lists, costly
         self._files: dict[Ranges, str] = {}
         self._names: Counter[str] = Counter()
 
@@ -123,8 +139,10 @@ class _Writer:
         for key, words in spell(rule.packets).items():
             values = [int(word) if word.isdigit() else word for word in words]
             item[key] = values if values[1:] else values[0]
-            if key in ("source", "destination") and len(words) > _MOST_INLINE_RANGES:
-                item[key] = {"file": self._file(getattr(rule.packets, key))}
+            spans = getattr(rule.packets, key)
+            is_long = len(words) > _MOST_INLINE_RANGES or spans in self._costly
+            if key in ("source", "destination") and is_long:
+                item[key] = {"file": self._file(spans)}
         item["action"] = "deny" if rule.denies else "permit"
         return item | ({"log": True} if rule.log else {})
 

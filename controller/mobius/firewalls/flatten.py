@@ -141,7 +141,7 @@ class _Stage:
         """Records an unsupported step. `skipped` are the verdicts of the rest of its chain."""
         own = self._verdicts(step)
         more, less = Action.DENY in own, Action.PERMIT in own
-        if step.action in (Action.RETURN, Action.GOTO):
+        if step.action is Action.RETURN or (step.action is Action.GOTO and _may_return(step)):
             more, less = more or Action.PERMIT in skipped, less or Action.DENY in skipped
         if more and less and step.action is not Action.UNKNOWN:
             instead = {rule.denies for rule in self._copies(step, itertools.chain(*after))}
@@ -171,6 +171,15 @@ class _Stage:
                         waiting.append(each.target)
             self._known_verdicts[step.target] = found
         return self._known_verdicts[step.target]
+
+
+def _may_return(goto: Step) -> bool:
+    for step in goto.target.steps if goto.target else ():
+        if step.action in (Action.RETURN, Action.GOTO):
+            return True
+        if step.action in _VERDICTS and not step.unsupported and step.packets.covers(goto.packets):
+            return False
+    return True
 
 
 def _reachable(rules: Iterable[Rule]) -> Iterator[Rule]:

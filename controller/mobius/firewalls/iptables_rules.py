@@ -111,6 +111,7 @@ class _Rule:
     def __init__(self, reader: RuleReader, words: list[str]) -> None:
         self._reader = reader
         self._words = deque(words)
+        self._has_helper = "--helper" in words
         self._parts = [reader.family]
         self._protocol: int | None = None
         self._reasons: list[str] = []
@@ -132,6 +133,8 @@ class _Rule:
         action, reason = _TARGETS.get(self._target, unknown)
         if chain:
             action, reason = Action.GOTO if self._goes else Action.JUMP, ""
+        elif self._target == "CT" and self._has_helper:
+            action, reason = Action.PERMIT, netfilter.NO_HELPERS
         elif self._target == "NETMAP" and self._reader.hook == "POSTROUTING":
             action = Action.OTHER
         reason = reason or min(self._reasons, key=RATE_LIMIT.__eq__, default="")

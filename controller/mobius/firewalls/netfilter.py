@@ -15,7 +15,8 @@ PATHS = {
 }
 CONNTRACK_PRIORITY = -200
 BEFORE_CONNTRACK = "it tests the state before the kernel has looked it up"
-NOT_TRACKED = "the switch tracks every connection, and has no helpers"
+NOT_TRACKED = "the switch tracks every connection alike"
+NO_HELPERS = "the switch has no helpers to open related connections"
 ALTERS_PACKET = "the switch forwards packets unchanged"
 
 # The switch looks for the protocol behind these IPv6 headers, and the kernel does not.

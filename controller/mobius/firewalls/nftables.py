@@ -55,7 +55,7 @@ _EFFECTS = {
     "snat": (Action.OTHER, TRANSLATION),
     "masquerade": (Action.OTHER, TRANSLATION),
     "notrack": (Action.UNKNOWN, netfilter.NOT_TRACKED),
-    "ct helper": (Action.UNKNOWN, netfilter.NOT_TRACKED),
+    "ct helper": (Action.PERMIT, netfilter.NO_HELPERS),
     "flow": (Action.OTHER, "the switch has no flowtables"),
     "dup": (Action.OTHER, "an ACL makes no copies"),
 }
