@@ -70,5 +70,5 @@ answers: build
 	PYTHONPATH=tests $(BIN)/python -m switch.differential
 
 .PHONY: tofino
-tofino:
-	$(PYTHON) -m scripts.compile_tofino
+tofino: build
+	$(BIN)/python -m scripts.compile_tofino $(if $(LOOP_PORTS),--loop-ports $(LOOP_PORTS))

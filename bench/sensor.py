@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from bench._connections import as_pcap
@@ -69,8 +69,16 @@ def _copy_for_suricata(capture: Path, copy: Path) -> None:
         shutil.copyfile(capture, copy)
 
 
+def _scan(capture: Path, kept: Path, folder: Path) -> None:
+    scan = [*MOBIUS, "scan", "-r", capture, "-c", _POLICY, "-w", kept, "-l", folder]
+    subprocess.run(list(map(str, scan)), check=True, stdout=subprocess.DEVNULL)
+
+
 def compare(
-    captures: Sequence[Path], more_rules: Path | None, folder: Path
+    captures: Sequence[Path],
+    more_rules: Path | None,
+    folder: Path,
+    shed: Callable[[Path, Path, Path], None] = _scan,
 ) -> tuple[Counter[tuple[str, str]], Counter[tuple[str, str]]]:
     """Suricata's events without and with Mobius. Its captures stay in `whole` and `kept`."""
     whole, kept, rules = folder / "whole", folder / "kept", folder / "rules"
@@ -85,8 +93,7 @@ def compare(
     for number, capture in enumerate(captures):
         name = f"{number:04}.pcap"
         _copy_for_suricata(capture, whole / name)
-        scan = [*MOBIUS, "scan", "-r", capture, "-c", _POLICY, "-w", kept / name, "-l", folder]
-        subprocess.run(list(map(str, scan)), check=True, stdout=subprocess.DEVNULL)
+        shed(capture, kept / name, folder)
     return _suricata(whole, rules), _suricata(kept, rules)
 
 

@@ -2,8 +2,9 @@
 
 import os
 
-from mobius.compiler.profile import TOFINO, V1MODEL
+import on_tofino
+from mobius.compiler.profile import V1MODEL
 from mobius.testing.dataplane import PATIENCE as PATIENCE
 
 TARGET = os.environ.get("TARGET", "embedded")
-PROFILE = TOFINO if TARGET == "tofino" else V1MODEL
+PROFILE = on_tofino.program() if TARGET == "tofino" else V1MODEL

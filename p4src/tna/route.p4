@@ -1,6 +1,6 @@
 // Where `out` leads: by destination MAC address if that is listed, else to the port's partner.
 
-control Route(inout headers_t hdr) {
+control Route(inout headers_t hdr, inout metadata_t meta) {
     action forward(bit<16> port) { hdr.report.out_port = port; }
     table port_pairs {
         key = { BANK_KEY hdr.report.ingress_port : exact @name("port"); }
@@ -17,7 +17,7 @@ control Route(inout headers_t hdr) {
 
     apply {
         port_pairs.apply();
-        if (hdr.ethernet.isValid() && hdr.carried.op != OP_FOREIGN) {
+        if (hdr.ethernet.isValid() && CARRIED.op != OP_FOREIGN) {
             static_routes.apply();
         }
     }

@@ -1,7 +1,8 @@
 """A switch's P4Runtime state, which takes only what the specification and the P4Info allow, and
-only those mirror sessions that Stratum does. It shares no code with the controller."""
+of that only what the agent does. It shares no code with the controller."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import grpc
 from finsy.proto import p4i, p4r
@@ -12,8 +13,18 @@ _KINDS = {
     p4i.MatchField.LPM: "lpm",
     p4i.MatchField.TERNARY: "ternary",
 }
-_LAST_SESSION = 1015
 _HIGHEST_PRIORITY = 2**24 - 1
+
+
+class Agent(NamedTuple):
+    device_id: int
+    needs_full_width: bool
+    last_session: int
+    lowest_mirrored_port: int
+
+
+# By stratum/hal/lib/barefoot/, and by the p4lang/PI of 4546038 that bf_switchd is built with.
+AGENTS = {"stratum": Agent(1, False, 1015, 1), "bf_switchd": Agent(0, True, 511, 0)}
 
 
 class Refusal(Exception):
@@ -27,15 +38,20 @@ def _need(condition, message, code=_Code.INVALID_ARGUMENT):
         raise Refusal(message, code)
 
 
-def _number(data, width, what):
-    _need(data and (data[0] or len(data) == 1), f"{what} is not in its shortest form")
+def _number(agent, data, width, what):
+    _need(data, f"{what} is empty")
+    is_full = len(data) == (width + 7) // 8
+    _need(is_full or not agent.needs_full_width, f"{what} is not at its full width")
     value = int.from_bytes(data)
     _need(value >> width == 0, f"{what} is wider than {width} bits", _Code.OUT_OF_RANGE)
     return value
 
 
 class Checker:
-    def __init__(self, p4info):
+    """`array_reads` counts how often Stratum would have read a counter array from the chip."""
+
+    def __init__(self, p4info, agent):
+        self.agent, self.array_reads = AGENTS[agent], 0
         self.tables = {table.preamble.id: table for table in p4info.tables}
         self.actions = {action.preamble.id: action for action in p4info.actions}
         self.counters = {counter.preamble.id: counter for counter in p4info.counters}
@@ -70,11 +86,8 @@ class Checker:
                     rows = self.rows[name].values()
                 return [p4r.Entity(table_entry=entry) for entry, _ in rows]
             case "counter_entry":
-                cell = entity.counter_entry
-                packets, size = self._cells(cell).get(cell.index.index, (0, 0))
-                data = {"packet_count": packets, "byte_count": size}
-                found = {"counter_id": cell.counter_id, "index": cell.index, "data": data}
-                return [p4r.Entity(counter_entry=found)]
+                self.array_reads += 1
+                return list(self._read_cells(entity.counter_entry))
             case "packet_replication_engine_entry":
                 return [
                     p4r.Entity(packet_replication_engine_entry={"clone_session_entry": session})
@@ -82,6 +95,15 @@ class Checker:
                 ]
             case other:
                 raise Refusal(f"a {other} cannot be read", _Code.UNIMPLEMENTED)
+
+    def _read_cells(self, asked):
+        counts, whole = self._cells(asked), range(self.counters[asked.counter_id].size)
+        for index in [asked.index.index] if asked.HasField("index") else whole:
+            entity = p4r.Entity()
+            cell = entity.counter_entry
+            cell.counter_id, cell.index.index = asked.counter_id, index
+            cell.data.packet_count, cell.data.byte_count = counts.get(index, (0, 0))
+            yield entity
 
     def _table(self, entry):
         _need(entry.table_id in self.tables, f"no table has the ID {entry.table_id}")
@@ -122,7 +144,9 @@ class Checker:
         """Values, masks and a rank by which the best match is the highest."""
         given = {match.field_id: match for match in entry.match}
         _need(len(given) == len(entry.match), "a field is given twice")
-        pairs = [_field(field, given.pop(field.id, None)) for field in table.match_fields]
+        pairs = [
+            _field(self.agent, field, given.pop(field.id, None)) for field in table.match_fields
+        ]
         _need(not given, f"{table.preamble.alias} has no field with the ID {[*given]}")
         if any(field.match_type == p4i.MatchField.TERNARY for field in table.match_fields):
             _need(0 < entry.priority <= _HIGHEST_PRIORITY, "the entry needs a priority")
@@ -141,11 +165,13 @@ class Checker:
         given = {parameter.param_id: parameter.value for parameter in call.params}
         expected = sorted(parameter.id for parameter in action.params)
         _need(sorted(p.param_id for p in call.params) == expected, f"{name} has other parameters")
-        return name, {p.name: _number(given[p.id], p.bitwidth, p.name) for p in action.params}
+        return name, {
+            p.name: _number(self.agent, given[p.id], p.bitwidth, p.name) for p in action.params
+        }
 
     def _write_session(self, kind, session):
         number = session.session_id
-        _need(0 < number <= _LAST_SESSION, f"there is no session {number}")
+        _need(0 < number <= self.agent.last_session, f"there is no session {number}")
         if kind == p4r.Update.INSERT:
             _need(number not in self.sessions, "the session exists", _Code.ALREADY_EXISTS)
         else:
@@ -155,7 +181,8 @@ class Checker:
             return
         _need(len(session.replicas) == 1, "a session has one replica")
         replica = session.replicas[0]
-        _need(0 < replica.egress_port < 512 and not replica.instance, "the replica is not valid")
+        ports = range(self.agent.lowest_mirrored_port, 512)
+        _need(replica.egress_port in ports and not replica.instance, "the replica is not valid")
         self.sessions[number] = p4r.CloneSessionEntry.FromString(session.SerializeToString())
 
     # For the interpreter.
@@ -180,19 +207,19 @@ class Checker:
         self.counts[name][index] = packets + 1, total + size
 
 
-def _field(field, match):
+def _field(agent, field, match):
     kind, width = _KINDS[field.match_type], field.bitwidth
     if match is None:
         _need(kind != "exact", f"{field.name} is missing")
         return 0, 0
     _need(match.WhichOneof("field_match_type") == kind, f"{field.name} is matched as {kind}")
-    value = _number(getattr(match, kind).value, width, field.name)
+    value = _number(agent, getattr(match, kind).value, width, field.name)
     mask = (1 << width) - 1
     if kind == "lpm":
         _need(match.lpm.prefix_len <= width, f"the prefix of {field.name} is too long")
         mask &= ~(mask >> match.lpm.prefix_len)
     elif kind == "ternary":
-        mask = _number(match.ternary.mask, width, f"the mask of {field.name}")
+        mask = _number(agent, match.ternary.mask, width, f"the mask of {field.name}")
     _need(mask, f"{field.name} matches anything, and so must be left out")
     _need(value & ~mask == 0, f"{field.name} has bits outside its mask")
     return value, mask

@@ -2,9 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from mobius.runtime import tofino
 from support.commands import mobius  # noqa: F401
-from tofino.bench import Bench, write_build
+from tofino.bench import BROKER, Bench, write_build
 from tofino.server import Server
 
 
@@ -16,10 +15,15 @@ def build(tmp_path):
 @pytest.fixture
 def server(request):
     agent = getattr(request, "param", "stratum")
-    with closing(Server(agent, tofino.committed_p4info())) as running:
+    with closing(Server(agent)) as running:
         yield running
 
 
 @pytest.fixture
 def bench():
     return Bench()
+
+
+@pytest.fixture
+def broker():
+    return Bench(BROKER)

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 _COMPARISONS = {"&&": "and", "||": "or", **{op: op for op in ("==", "!=", "<", ">", "<=", ">=")}}
 
 
+class Signed(int):
+    """The width of an int<N>, whose bits are kept as those of a bit<N>."""
+
+
 class Record(NamedTuple):
     is_header: bool
     fields: dict  # a width or a Record for each; a varbit's width is 0, and its value is bytes
@@ -49,6 +53,8 @@ class Scope:
     def type(self, node):
         if node[0] == "named":
             return self.names[node[1]]
+        if node[0] == "int":
+            return Signed(self.constant(node[1]))
         return self.constant(node[1]) if node[0] == "bit" else 0
 
     def constant(self, node):
@@ -101,6 +107,8 @@ class Scope:
         left, right = self.value(left), self.value(right)
         width = left.width if op in ("<<", ">>") else left.width or right.width
         if op in _COMPARISONS:
+            if isinstance(width, Signed):  # with the sign bit turned, they sort as numbers do
+                left, right = (Value(f"({v.code} ^ {1 << width - 1})") for v in (left, right))
             return Value(f"({left.code} {_COMPARISONS[op]} {right.code})", 1)
         if op == "|+|":
             return Value(f"min({left.code} + {right.code}, {(1 << width) - 1})", width)
@@ -116,6 +124,13 @@ class Scope:
             mask = self.constant(node[3])
             return self.constant(node[2]) & mask, mask
         return self.constant(node), -1
+
+    def test(self, code, node):
+        """Whether a value fits a case of a select."""
+        if node[:2] == ("binary", ".."):
+            return f"{self.constant(node[2])} <= {code} <= {self.constant(node[3])}"
+        value, mask = self.pattern(node)
+        return f"{code} & {mask} == {value}"
 
     def assignment(self, target, source):
         """Python statements, one a line. `source` is a node or a Value."""

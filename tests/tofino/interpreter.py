@@ -6,22 +6,21 @@ arguments. What P4 leaves undefined starts as noise; metadata starts as 0, as th
 """
 
 import random
-import subprocess
-import tempfile
 import zlib
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 
+from scripts.compile_tofino import preprocessed
 from tofino.expressions import Place, Record, Scope, Value, cut
 from tofino.syntax import Reader
 
-_SOURCES = Path(__file__).parents[2] / "p4src/tna"
 _ARCHITECTURE = """
     typedef bit<9> PortId_t; typedef bit<5> QueueId_t; typedef bit<10> MirrorId_t;
     const bit<32> PORT_METADATA_SIZE = 64;
-    header ingress_intrinsic_metadata_t { bit<16> ingress_port; bit<48> ingress_mac_tstamp; }
+    header ingress_intrinsic_metadata_t {
+        bit<7> unused; PortId_t ingress_port; bit<48> ingress_mac_tstamp;
+    }
     struct ingress_intrinsic_metadata_from_parser_t { bit<16> parser_err; }
     struct ingress_intrinsic_metadata_for_deparser_t { bit<3> drop_ctl; bit<3> mirror_type; }
     struct ingress_intrinsic_metadata_for_tm_t { PortId_t ucast_egress_port; QueueId_t qid; }
@@ -44,12 +43,8 @@ _PARTIAL_HEADER = 2
 
 
 @cache
-def _declarations(barrier_trips):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "core.p4").touch()
-        Path(folder, "tna.p4").write_text(_ARCHITECTURE)
-        command = ["cpp", "-P", "-undef", "-nostdinc", "-x", "c", "-I", folder, "mobius.p4"]
-        text = subprocess.check_output(command, cwd=_SOURCES, text=True)
+def _declarations(program, loop_ports, barrier_trips):
+    text = preprocessed(program, loop_ports, _ARCHITECTURE)
     return Reader(text.replace("waits = 65535", f"waits = {barrier_trips}")).program()
 
 
@@ -60,14 +55,14 @@ class _FrameEnded(Exception):
 class Interpreter:
     """`tables.find(name, key)` gives a table's action and its arguments by name, or None."""
 
-    def __init__(self, tables, barrier_trips):
-        self.v, self.registers = {}, defaultdict(dict)
+    def __init__(self, tables, program, loop_ports, barrier_trips):
+        self.v, self._pipes = {}, defaultdict(lambda: defaultdict(dict))
         self._tables = tables
         self._noise = random.Random(0)
         self._functions = {"v": self.v, "run": self, "zlib": zlib}
         self._top = Scope({"true": Value("1", 1), "false": Value("0", 1)}, self._call)
         self._top.names["NoAction"] = self._action(self._top, [], ("block", []))
-        for node in _declarations(barrier_trips):
+        for node in _declarations(program, loop_ports, barrier_trips):
             if node[0] != "instance":
                 self._declare(self._top, node, "")
         self._gresses = []
@@ -79,7 +74,7 @@ class Interpreter:
 
     def ingress(self, port, time_ns, frame):
         """What the deparser made, and the mirror's session and header if there is one."""
-        self.mirrored = None
+        self.mirrored, self.registers = None, self._pipes[port >> 7]
         return self._cross(0, port.to_bytes(2) + time_ns.to_bytes(6) + bytes(8) + frame)
 
     def egress(self, queue_cells, frame):
@@ -244,8 +239,7 @@ class Interpreter:
                 codes = [scope.value(value).code for value in values]
                 lines = []
                 for parts, (_, state) in cases:
-                    patterns = zip(codes, map(scope.pattern, parts), strict=False)
-                    tests = [f"{code} & {mask} == {value}" for code, (value, mask) in patterns]
+                    tests = map(scope.test, codes, parts)
                     lines.append(f"if {' and '.join(tests)}: return {state!r}")
                 return [*lines, "raise AssertionError('no case of a select matches')"]
         return self._declare(scope, node, f"local{len(self._functions)}")
@@ -258,6 +252,9 @@ class Interpreter:
         _, owner, method, types = callee
         if owner == ("name", "packet"):
             return self._call_packet(scope, method, types, arguments)
+        if owner == ("name", "this"):  # a stateful ALU's predicate
+            low, high = (scope.value(argument).code for argument in arguments)
+            return Value(f"(1 << {low} + 2 * {high})")
         target = scope.find(owner)
         if method == "apply" and getattr(target, "kind", None) != "table":
             block = target.kind if isinstance(target, SimpleNamespace) else owner[1]

@@ -10,7 +10,8 @@ import grpc
 from finsy.proto import p4r, p4r_grpc, rpc_status
 from google.protobuf import empty_pb2, unknown_fields
 
-from tofino.checker import Checker, Refusal
+from mobius.runtime import tofino
+from tofino.checker import AGENTS, Checker, Refusal
 from tofino.chip import Chip
 
 CPU_DEVICE_PORT = 192
@@ -45,11 +46,13 @@ def _read_as_bf_switchd(config):
 class Server(p4r_grpc.P4RuntimeServicer):
     """`loaded` is the program's name, binary and context, the pipeline's name and the schema."""
 
-    def __init__(self, agent, p4info):
+    def __init__(self, agent, loop_ports=1):
         self.checker = self.chip = self.loaded = None
+        self.agent, self._loop_ports = agent, loop_ports
+        self.overflows = 0  # how many of the next packet-ins find the agent's queue full
         self.refusals, self.updates = [], 0
         self._read_config = {"stratum": _read_as_stratum, "bf_switchd": _read_as_bf_switchd}[agent]
-        self._p4info, self._cookie, self._primary = p4info, None, None
+        self._cookie = self._primary = None
         self.transmit = lambda frames: None
         self._lock = threading.Lock()
         options = [("grpc.max_receive_message_length", _LARGEST_REQUEST)]
@@ -66,7 +69,7 @@ class Server(p4r_grpc.P4RuntimeServicer):
         context.abort(code, message)
 
     def _admit(self, request, context, changes=True, needs_pipeline=True):
-        if request.device_id != 1:
+        if request.device_id != AGENTS[self.agent].device_id:
             self._refuse(context, grpc.StatusCode.NOT_FOUND, "no such device")
         if changes and request.election_id != self._primary:
             self._refuse(context, grpc.StatusCode.PERMISSION_DENIED, "not the primary")
@@ -78,7 +81,10 @@ class Server(p4r_grpc.P4RuntimeServicer):
         with self._lock:
             sent = [(port, frame) for port, _, frame in self.chip.run(arrivals)]
             for frame in (frame for port, frame in sent if port == CPU_DEVICE_PORT):
-                self._stream.put(p4r.StreamMessageResponse(packet={"payload": frame}))
+                if self.overflows:
+                    self.overflows -= 1
+                else:
+                    self._stream.put(p4r.StreamMessageResponse(packet={"payload": frame}))
         return [each for each in sent if each[0] != CPU_DEVICE_PORT]
 
     def StreamChannel(self, requests, context):
@@ -104,14 +110,20 @@ class Server(p4r_grpc.P4RuntimeServicer):
     def SetForwardingPipelineConfig(self, request, context):
         self._admit(request, context, needs_pipeline=False)
         invalid = grpc.StatusCode.INVALID_ARGUMENT
-        if request.action != request.VERIFY_AND_COMMIT or request.config.p4info != self._p4info:
-            self._refuse(context, invalid, "not the compiler's P4Info")
+        if request.action != request.VERIFY_AND_COMMIT:
+            self._refuse(context, invalid, "the pipeline is not to be committed")
+        if self.agent == "bf_switchd":  # it removes the device first
+            self.checker = self.chip = self.loaded = None
         try:
             self.loaded = self._read_config(request.config.p4_device_config)
         except Exception:
             self._refuse(context, invalid, "unknown format of the device config")
-        self.checker, self._cookie = Checker(self._p4info), request.config.cookie.cookie
-        self.chip = Chip(self.checker)
+        program = self.loaded[0].decode()
+        if request.config.p4info != tofino.committed_p4info(program):
+            self._refuse(context, invalid, "not the compiler's P4Info")
+        self.checker = Checker(request.config.p4info, self.agent)
+        self.chip = Chip(self.checker, program, self._loop_ports)
+        self._cookie = request.config.cookie.cookie
         return p4r.SetForwardingPipelineConfigResponse()
 
     def Write(self, request, context):

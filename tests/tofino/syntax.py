@@ -3,10 +3,10 @@
 import re
 
 _TOKEN = re.compile(
-    r'"[^"]*"|\w+|&&&|\|[+-]\||&&|\|\||<<|<=|>=|==|!=|\+\+|>(?=>)>?(?= )|\S', re.ASCII
+    r'"[^"]*"|\w+|&&&|\|[+-]\||&&|\|\||<<|<=|>=|==|!=|\+\+|\.\.|>(?=>)>?(?= )|\S', re.ASCII
 )
 _NUMBER = re.compile(r"(?:(\d+)w)?(0x[0-9A-Fa-f]+|\d+)")
-_LOOSEST_FIRST = ("&&&", "||", "&&", "== !=", "< > <= >=", "|", "^", "&", "<< >>")
+_LOOSEST_FIRST = ("&&& ..", "||", "&&", "== !=", "< > <= >=", "|", "^", "&", "<< >>")
 _LOOSEST_FIRST += ("+ - ++ |+| |-|", "* / %")
 _BINDING = {op: rank for rank, ops in enumerate(_LOOSEST_FIRST, 1) for op in ops.split()}
 _GENERIC_METHODS = ("lookahead", "emit")
@@ -54,7 +54,7 @@ class Reader:
 
     def type(self):
         name = self.next()
-        if name in ("bit", "varbit"):
+        if name in ("bit", "int", "varbit"):
             return name, self.within("<", ">", self.primary)[0]
         return "named", name, self.until(">", self.type, ",") if self.take("<") else []
 
@@ -161,7 +161,7 @@ class Reader:
     def unary(self):
         if self.peek() in ("!", "~"):
             return "unary", self.next(), self.unary()
-        if (self.peek(), self.peek(1)) == ("(", "bit"):
+        if (self.peek(), self.peek(1)) in (("(", "bit"), ("(", "int")):
             return "cast", self.within("(", ")", self.type)[0], self.unary()
         value = self.primary()
         while self.peek() in (".", "[", "("):

@@ -2,13 +2,16 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from scripts import compile_tofino
 from scripts.compile_p4 import PIPELINE, ROOT
 
 
-def test_the_committed_p4info_was_compiled_from_these_sources():
-    stored = (PIPELINE / "tna.sha256").read_text()
-    assert stored == compile_tofino.source_hash(), "run `make tofino`"
+@pytest.mark.parametrize("program", compile_tofino.PROGRAMS)
+def test_the_committed_p4info_was_compiled_from_these_sources(program):
+    stored = (PIPELINE / f"tna_{program}.sha256").read_text()
+    assert stored == compile_tofino.source_hash(program), "run `make tofino`"
 
 
 def test_python_has_the_sizes():

@@ -2,23 +2,28 @@
 
 import random
 from dataclasses import replace
+from ssl import TLSVersion
 
 import pytest
 
+from bench._connections import connection, tls
 from mobius import DROP, OUT, Match, Policy
-from mobius._shared.batch import unpack
+from mobius._shared.batch import Record, pack, unpack
 from mobius.compiler.deployment import prepare
 from mobius.compiler.entries import LANES
 from mobius.compiler.profile import TOFINO
+from mobius.compiler.tna import searches
 from mobius.host.capture import Capture
+from mobius.host.host import Host, open_log
+from mobius.host.plugins import Starter
 from mobius.pipeline import constants as c
 from mobius.pipeline import tna_constants as tna
 from mobius.runtime import offline
 from mobius.runtime.frames import Report
 from support.commands import save
-from support.host_traffic import Talk
+from support.host_traffic import SECOND, Talk
 from support.policies import udp, with_rules
-from support.rules import run
+from support.rules import logged, run
 
 RULES = 60
 
@@ -65,6 +70,18 @@ def test_the_interpreted_tna_program_loses_none_and_spares_the_host(case, bench)
     assert sum(bool(r.flags & c.FLAG_FLAGGED or r.uncertain) for r in reports) < RULES * 1.3
 
 
+def test_patterns_that_share_rows_are_all_found(case, bench, monkeypatch):
+    monkeypatch.setattr(tna, "PATTERN_ROWS", 2 * 20)
+    monkeypatch.setattr(searches, "_pattern_entries", searches._pattern_entries.__wrapped__)
+    policy, frames = case
+    outcome = run(bench.install(policy), frames, target=bench.controller)
+    assert [len(bench.checker.rows[name]) for name in ("lane0.patterns", "long_patterns")] == [
+        20,
+        20,
+    ]
+    assert sids(outcome.events) == list(range(1, RULES + 1))
+
+
 def test_the_flat_classifier_answers_as_the_three_levels_do(bench, tmp_path):
     noise, policy = random.Random(3), Policy()
     sides = {"10.0.0.": ("any", "10.0.0.0/30", "10.0.0.5"), "::": ("any", "::/126", "::5")}
@@ -94,3 +111,30 @@ def test_the_flat_classifier_answers_as_the_three_levels_do(bench, tmp_path):
         )
     assert found == expected
     assert len(set(found)) > 8
+
+
+def behind(broker, deployment, frames, folder):
+    """The events of a worker on the CPU port, whose orders take effect before the next frame."""
+    host = Host(open_log(folder), Starter(folder))
+    for spec in deployment.plugin_specs():
+        host.load(spec)
+    for frame in frames:
+        given = broker.run([frame]).frames.get(c.CPU_PORT, ())
+        orders = host.worker.feed(pack(Record(c.CPU_PORT, each, SECOND) for each in given))
+        broker.run([order.frame for order in unpack(orders)], c.CPU_PORT)
+    host.worker.finish()
+    return logged(folder)
+
+
+def test_behind_the_broker_a_worker_finds_every_rule(case, broker, tmp_path):
+    policy, frames = case
+    assert sids(behind(broker, broker.install(policy), frames, tmp_path)) == [*range(1, RULES + 1)]
+
+
+def test_behind_the_broker_a_worker_reads_a_handshake_and_releases_the_rest(broker, tmp_path):
+    rule = "alert tls any any -> any any (tls.certs; bsize:>0; sid:1;)"
+    deployment = broker.install(with_rules(tmp_path, rule))
+    events = behind(broker, deployment, connection(tls(TLSVersion.TLSv1_2, 300, 60_000)), tmp_path)
+    assert sids(events) == [1]
+    assert [e["flow"]["state"] for e in events if e["event_type"] == "flow"] == ["closed"]
+    assert broker.controller.counters.totals().shed["tls"].bytes > 0.9 * 60_000

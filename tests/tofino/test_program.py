@@ -1,19 +1,20 @@
-"""The logic of p4src/tna, run in the interpreter with the controller's own entries."""
+"""The searcher's logic, run in the interpreter with the controller's own entries."""
 
 import pytest
 
 from mobius import DROP, OUT, SHUNT, Match, NthPacket, Patterns, Policy, ToPlugin
 from mobius.compiler.program import budget_entry, compile_policy
-from mobius.compiler.tna import trips
+from mobius.compiler.tna import programs, trips
 from mobius.errors import MobiusError
 from mobius.pipeline import constants as c
 from mobius.pipeline import tna_constants as tna
 from mobius.policy.model import Definition
 from mobius.rules.traffic import TrafficSettings
+from mobius.runtime import tofino
 from mobius.runtime.frames import from_host
 from support.host_traffic import SERVER, Talk, ethernet, ip
 from support.policies import chain, dropping, example, udp, with_rules
-from tofino.bench import PROFILE
+from tofino.bench import PROFILE, Bench
 
 MIRROR = {"services": {"all": {"cores": [256]}}}
 
@@ -150,20 +151,13 @@ def test_a_plugin_holds_its_packet_and_only_the_host_can_hand_it_back(bench):
     assert bench.controller.counters.totals().refused == 2
 
 
-@pytest.mark.parametrize("port", [c.CPU_PORT, 256])
-def test_a_cores_lease_is_not_counted_as_refused(bench, port):
-    bench.install(Policy())
-    assert bench.run([from_host(c.OP_LEASE, argument=10_000)], port=port).frames == {}
-    assert bench.controller.counters.totals().refused == 0
-
-
 def test_the_longest_patterns_of_the_example_are_dropped(bench):
     bench.install(example("chain-400"))
     texts = (b"id=1 UNION ALL SELECT database()", b"q=%0apython -c", b"union all select nothing")
     assert bench.run(map(udp, texts)).frames == {2: [udp(texts[2])]}
 
 
-@pytest.mark.parametrize("size", [64, 200])
+@pytest.mark.parametrize("size", [64, 200, 400])
 @pytest.mark.parametrize("kind", ["acl", "patterns", "rules"])
 def test_check_foretells_the_trips_of_a_packet(bench, tmp_path, kind, size):
     rules = (
@@ -178,3 +172,31 @@ def test_check_foretells_the_trips_of_a_packet(bench, tmp_path, kind, size):
     program = bench.install(policy).program
     bench.run([Talk().up(0, b"." * (size - 58))])
     assert bench.chip.trips == trips.cost(program, size).trips
+
+
+@pytest.mark.parametrize("text", [b"z", b"Evil", b"a much longer pattern"])
+def test_a_skim_passes_over_no_pattern(bench, text):
+    bench.install(dropping([text.lower()], nocase=True))
+    ends = [*range(len(text), 80), *range(128, 138)]
+    hits = [udp(text.rjust(end, b".").ljust(200, b".")) for end in ends]
+    misses = [udp(text[1:].rjust(end, b".").ljust(200, b".")) for end in ends[::7]]
+    assert bench.run(hits + misses).frames == {2: misses}
+
+
+def test_a_frame_that_ends_within_a_skim_is_uncertain(bench):
+    bench.install(dropping(["evil"]))
+    assert bench.run([udp(b"." * 200)[:-150]]).reasons == ["truncated"]
+
+
+def test_the_modelled_rate_is_that_of_the_bytes_that_go_round(tmp_path):
+    bench = Bench(tofino.profile("1=128,2=136,cpu=192", programs.searcher(16)))
+    rule = 'alert tcp any any -> any any (content:"evil"; sid:1;)'
+    cost = trips.cost(bench.install(with_rules(tmp_path, rule)).program, 1500)
+    frames = [Talk((f"10.0.0.{n}", 5000)).up(0, b"." * 1442) for n in range(64)]
+    assert sorted(bench.run(frames).frames[2]) == sorted(frames)
+
+    around = 4 + 20  # the frame check sequence, preamble and gap
+    on_wire = sum(len(frame) + around for frame in frames)
+    looped = bench.chip.looped_bytes.total() + around * bench.chip.trips
+    assert cost.gbps == pytest.approx(16 * 100 * on_wire / looped)
+    assert (cost.gbps >= 40, len(bench.chip.looped_bytes)) == (True, 16)

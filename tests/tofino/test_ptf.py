@@ -11,21 +11,25 @@ import pytest
 from ptf import afpacket
 
 from bench import _live
-from mobius.runtime import tofino
 from mobius.topologies import tester
+from tofino.bench import write_build
 from tofino.server import CPU_DEVICE_PORT, Server
 
 DEVICE_PORTS = {port: 128 + 4 * index for index, port in enumerate(tester.PORTS)}
 
 
 @pytest.mark.timeout(600)
-def test_the_ptf_suite(mininet, build):
+@pytest.mark.parametrize(
+    ("agent", "loop_ports"), [("bf_switchd", 0), ("stratum", 16)], ids=["broker", "searcher"]
+)
+def test_the_ptf_suite(mininet, tmp_path, agent, loop_ports):
     cables = (f"{port}={device}@{_live.far_end(port)}" for port, device in DEVICE_PORTS.items())
-    settings = {"TARGET": "tofino", "BUILD": str(build)}
+    settings = {"TARGET": "tofino", "BUILD": str(write_build(tmp_path, loop_ports))}
+    settings |= {"AGENT": agent, "LOOP_PORTS": str(loop_ports or "")}
     settings["PORT_MAP"] = ",".join([*cables, f"cpu={CPU_DEVICE_PORT}"])
     with ExitStack() as stack:
         stack.enter_context(_live.private_links(tester.PORTS))
-        server = stack.enter_context(closing(Server("stratum", tofino.committed_p4info())))
+        server = stack.enter_context(closing(Server(agent, loop_ports)))
         ends = {d: stack.enter_context(_live.listen(f"s{p}")) for p, d in DEVICE_PORTS.items()}
         for end in ends.values():
             afpacket.enable_auxdata(end)  # or the kernel keeps the outer VLAN tag

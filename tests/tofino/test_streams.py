@@ -1,4 +1,4 @@
-"""The TNA program's flow table and steering, in the interpreter."""
+"""The searcher's flow table and steering, in the interpreter."""
 
 import itertools
 import random

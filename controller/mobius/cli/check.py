@@ -16,13 +16,13 @@ from mobius.cli import options
 from mobius.cli.options import Target
 from mobius.cli.reading import follow, reading
 from mobius.compiler.deployment import Deployment, prepare
-from mobius.compiler.profile import TOFINO
 from mobius.compiler.signatures import Where
-from mobius.compiler.tna import trips
+from mobius.compiler.tna import programs, trips
 from mobius.errors import printable
 from mobius.explain import coverage
 from mobius.host.capture import Capture
 from mobius.host.scan import scanning
+from mobius.pipeline import tna_constants as tna
 from mobius.policy.classbench import read_filters
 from mobius.runtime import offline
 
@@ -30,6 +30,17 @@ app = typer.Typer()
 
 _SHOWN = 10
 _FRAME_SIZES = 64, 512, 1518
+
+LoopPortsOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=tna.MOST_LOOP_PORTS,
+        metavar="N",
+        help="For Tofino: run the searcher, with a loop of so many ports.",
+        show_default="the broker, unless the policy needs the searcher",
+    ),
+]
 
 
 @app.command()
@@ -70,6 +81,7 @@ def check(
             show_default=", ".join(map(str, _FRAME_SIZES)),
         ),
     ] = None,
+    loop_ports: LoopPortsOption = None,
 ) -> None:
     """Find errors, and say where each rule is decided and how full the tables are."""
     if not (rules or policy or acl or suricata_config):
@@ -80,12 +92,16 @@ def check(
         raise typer.BadParameter("a capture cannot be run on Tofino", param_hint="--read")
     if packet_size and not tofino:
         raise typer.BadParameter("it needs --target tofino", param_hint="--packet-size")
+    if loop_ports and not tofino:
+        raise typer.BadParameter("it needs --target tofino", param_hint="--loop-ports")
     configs = suricata_config, classification, thresholds
     definition = options.Sources(
         policy, rules, variables, *configs, midstream, inline or None
     ).definition()
     definition.acl += read_filters(acl) if acl else []
-    deployment = prepare(definition, TOFINO if tofino else offline.PROFILE)
+    deployment = prepare(
+        definition, programs.choose(definition, loop_ports) if tofino else offline.PROFILE
+    )
 
     with reading(sources) if sources else nullcontext() as capture:
         inputs = options.inputs_of(deployment, policy, capture) + ([acl.stat()] if acl else [])
@@ -102,7 +118,7 @@ def check(
     report = coverage.report(deployment, measured)
     if tofino:
         sizes = [packet_size] if packet_size else _FRAME_SIZES
-        report["recirculation"] = [coverage.recirculation(deployment, size) for size in sizes]
+        report |= coverage.on_tofino(deployment, sizes)
     for kind in ("error", "warning"):
         for fault in report[f"{kind}s"]:
             place = f"{fault['file']}:{fault['line']}: " if fault["file"] else ""
@@ -143,17 +159,19 @@ def _lines(report: coverage.Report, each_rule: bool) -> Iterator[str]:
     passes = report["passes"]
     longest = counted(passes["longest_chain"], "pass", "passes")
     yield f"The longest chain takes {longest}; the budget is {passes['budget']}"
-    yield from map(_cost_line, report.get("recirculation", ()))
+    if "program" in report:
+        yield f"Tofino runs the {report['program']}. {report['model']}"
+        yield from (_cost_line(cost, report["loop_ports"]) for cost in report["recirculation"])
     yield ", ".join(counted(len(report[f"{kind}s"]), kind) for kind in ("error", "warning"))
 
 
-def _cost_line(cost: coverage.Report) -> str:
+def _cost_line(cost: coverage.Report, loop_ports: int) -> str:
     frame = f"A TCP frame of {cost['frame_bytes']:,} bytes"
     if not cost["trips"]:
         return f"{frame} is not recirculated"
     return (
         f"{frame} recirculates up to {cost['trips']:,} times, {cost['ratio']:.1f} bits for each "
-        f"of its own: {cost['gbps']:.2f} Gb/s fill the {trips.PORT_GBPS} Gb/s loop"
+        f"of its own: {cost['gbps']:.2f} Gb/s fill the {loop_ports * trips.PORT_GBPS:,} Gb/s loop"
     )
 
 

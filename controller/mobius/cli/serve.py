@@ -10,6 +10,7 @@ from mobius._shared.links import require_interface
 from mobius._shared.sockets import BMV2_ADDRESS
 from mobius.cli import options
 from mobius.cli.alert_pcap import AlertPcapOption, AlertPcapSizeOption, mebibytes
+from mobius.cli.check import LoopPortsOption
 from mobius.cli.worker import LogDirOption, SocketOption, wiring
 from mobius.pipeline import constants
 
@@ -94,19 +95,26 @@ def serve(
         options.Agent | None,
         typer.Option(help="For Tofino: its P4Runtime server.", show_default="stratum"),
     ] = None,
+    loop_ports: LoopPortsOption = None,
 ) -> None:
     """Keep a policy installed in running switches, run its plugins, and log the alerts."""
     if not (policy or rules or suricata_config):
         raise typer.BadParameter("give a policy with -c, or rules with -S or --suricata-config")
     if bool(tls_cert) != bool(tls_key) or (tls_cert and not tls_ca):
         raise typer.BadParameter("--tls-cert and --tls-key go together, and need --tls-ca")
-    if target is not options.Target.TOFINO and (build or port_map or agent):
-        raise typer.BadParameter("--build, --port-map and --agent need --target tofino")
+    if target is not options.Target.TOFINO and (build or port_map or agent or loop_ports):
+        raise typer.BadParameter(
+            "--build, --port-map, --agent and --loop-ports need --target tofino"
+        )
     if target is options.Target.TOFINO and not (build and port_map):
         raise typer.BadParameter("--target tofino needs --build and --port-map")
     if p4 and target is options.Target.TOFINO:
         raise typer.BadParameter("--p4 is for v1model; give a Tofino its program with --build")
-    devices = [_device(text) for text in switches] if switches else [(None, 1)]
+    usual = 0 if agent is options.Agent.BF_SWITCHD else 1
+    devices = [_device(text, usual) for text in switches] if switches else [(None, usual)]
+    if build and usual and not all(number for _, number in devices):
+        message = "Stratum has no device 0, and its pipeline would stop a bf_switchd; give --agent"
+        raise typer.BadParameter(message, param_hint="--switch")
     if len({address for address, _ in devices}) < len(devices):
         raise typer.BadParameter("an address is given twice", param_hint="--switch")
     wired = {name: port for port, name in map(wiring, workers or ())}
@@ -119,6 +127,7 @@ def serve(
 
     quieten_grpc()
     from mobius.compiler.profile import V1MODEL
+    from mobius.compiler.tna.programs import choose
     from mobius.daemon import serve as daemon
     from mobius.daemon.endpoint import RemoteEndpoint
     from mobius.daemon.plan import Planner
@@ -143,8 +152,9 @@ def serve(
     )
     pipeline, profile = compile_p4(p4) if p4 else v1model(), V1MODEL
     if build and port_map:
-        profile = tofino.profile(port_map)
-        pipeline = tofino.pipeline(build, agent or options.Agent.STRATUM)
+        agent = agent or options.Agent.STRATUM
+        profile = tofino.profile(port_map, choose(sources.definition(), loop_ports), agent)
+        pipeline = tofino.pipeline(build, agent, profile)
     blocks = (
         {options.Target.BMV2: True, options.Target.TOFINO: False}.get(target) if target else None
     )
@@ -153,10 +163,10 @@ def serve(
     daemon.serve(Planner(sources, profile), pipeline, chosen)
 
 
-def _device(text: str) -> tuple[str | None, int]:
+def _device(text: str, usual: int) -> tuple[str | None, int]:
     number, at, address = text.partition("@")
     if not (at and number.isdecimal()):
-        number, address = "1", text
+        number, address = str(usual), text
     port = address.rpartition(":")[2]
     has_port = ":" in address and port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536
     if not (has_port or address.startswith("unix:")) or len(number) > 20 or int(number) >= 2**64:

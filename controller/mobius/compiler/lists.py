@@ -76,14 +76,14 @@ class ListBits:
 def _listed(control: str, lists: tuple[AddressList, ...]) -> list[Entry]:
     entries: list[Entry] = []
     for family in FAMILIES:
-        spans, members = _overlaid([getattr(each, family) for each in lists])
+        spans, members = overlaid([getattr(each, family) for each in lists])
         entries += _entries(control, spans, _Node(0, spans.bits), members)
         for start in range(0, 1 << 32, 1 << _GROUP_BITS) if spans.bits == 32 else ():
             entries += _maps(control, spans, _Node(start, _GROUP_BITS))
     return entries
 
 
-def _overlaid(lists: Sequence[Spans]) -> tuple[Spans, list[int] | None]:
+def overlaid(lists: Sequence[Spans]) -> tuple[Spans, list[int] | None]:
     """Ranges that do not overlap, and a bit for each list that has each of them."""
     if len(lists) == 1:
         return lists[0], None

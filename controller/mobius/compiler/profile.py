@@ -22,6 +22,9 @@ class Profile:
     history_bytes: int = constants.HISTORY_BYTES
     tna: bool = False  # the entries go through compiler.tna.translation
     device_ports: Mapping[int, int] | None = None  # the chip's number for each of the policy's
+    broker: bool = False  # of Tofino's two programs, the one that has no loop
+    loop_ports: int = 1  # that the other has
+    mirrors_to_zero: bool = True  # Stratum refuses a mirror session to device port 0
 
 
 V1MODEL = Profile(
@@ -61,6 +64,7 @@ TOFINO = Profile(
     passes=8,
     capacities={
         LANES: tna.PATTERN_ROWS // 2,
+        "skim0": tna.SKIM_ROWS // 2,
         "long_patterns": tna.PATTERN_ROWS // 2,
         "policy_memory": tna.NUMBERS - 1,
         "header_tests": tna.HEADER_TEST_ROWS // 2,

@@ -16,6 +16,7 @@ from mobius.compiler.shedding import shed_reasons
 from mobius.compiler.signatures import Placement, Signature, compile_signatures
 from mobius.compiler.steering import steering_entries
 from mobius.compiler.tna import acl, fitting, limits, translation
+from mobius.compiler.tna.lists import listed_entries
 from mobius.compiler.tunnels import tunnel_entries
 from mobius.errors import Location, MobiusError
 from mobius.pipeline import constants
@@ -96,7 +97,7 @@ def compile_policy(
 
     start = names.code(definition.start, definition.setting_locations.get("start"))
     if profile.tna:
-        limits.check_acl(definition.acl)
+        limits.check_acl(definition.acl, profile)
     firewall = Firewall(definition)
     classifier = compile_acl(definition.acl, names.answer, profile)
     acl_starts = [names.answer(rule)["next"] for rule in definition.acl]
@@ -152,7 +153,7 @@ def compile_policy(
         *steering_entries(names.services),
         *tunnel_entries(traffic),
         *classifier.entries,
-        *firewall.entries(),
+        *(listed_entries(definition.acl, definition.lists) if profile.tna else firewall.entries()),
         *unreadable.unreadable_entries(definition),
         *(fragments(classifier.entries, names.out) if denies_fragments else ()),
         *signatures.entries,

@@ -91,7 +91,11 @@ def commonness(trigger: Trigger) -> tuple[int, int]:
 
 
 def compile_signatures(
-    rules: Sequence[Signature], inline: bool, profile: Profile, lane_room: int
+    rules: Sequence[Signature],
+    inline: bool,
+    profile: Profile,
+    lane_room: int,
+    shares_rows: bool = False,  # the target can fit any number of flagging patterns in that room
 ) -> Signatures:
     sorter = Classes()
     dropper = _Dropper(rules, sorter if inline else Classes(), profile, lane_room // 2)
@@ -104,7 +108,7 @@ def compile_signatures(
         [_widened(t, profile) for t in rule.triggers if inline or not rule.parsed] for rule in rules
     ]
     patterns = list(dict.fromkeys(t.pattern.lower() for ts in triggers for t in ts if t.pattern))
-    left_out = set(patterns[max(0, lane_room) :])
+    left_out = set(() if shares_rows else patterns[max(0, lane_room) :])
     flagging = [
         Trigger(t.scope, reads_payload=True) if t.pattern.lower() in left_out else t
         for ts in triggers

@@ -1,13 +1,13 @@
 """What `mobius check` reports, as plain data."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mobius.compiler.classifier import shadowed
 from mobius.compiler.deployment import Deployment
 from mobius.compiler.signatures import Where, commonness
-from mobius.compiler.tna import trips
+from mobius.compiler.tna import programs, trips
 from mobius.errors import Location, MobiusError
 from mobius.rules import Rule, Skipped
 from mobius.rules.plan import plan
@@ -46,10 +46,15 @@ def report(deployment: Deployment, measured: Measured | None = None) -> Report:
     }
 
 
-def recirculation(deployment: Deployment, frame_bytes: int) -> Report:
-    """On Tofino."""
-    cost = trips.cost(deployment.program, frame_bytes)
-    return cost._asdict() | {"ratio": cost.ratio, "gbps": cost.gbps}
+def on_tofino(deployment: Deployment, frame_sizes: Iterable[int]) -> Report:
+    profile = deployment.program.profile
+    costs = (trips.cost(deployment.program, size) for size in frame_sizes)
+    return {
+        "program": programs.name_of(profile),
+        "loop_ports": profile.loop_ports,
+        "model": trips.model(profile),
+        "recirculation": [cost._asdict() for cost in costs],
+    }
 
 
 def as_content(pattern: bytes) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from mobius._shared.messages import p4r
 from mobius.compiler import lists
 from mobius.compiler.entries import Entry, entry
-from mobius.errors import MobiusError
 from mobius.policy.lists import AddressList
 from mobius.runtime.connection import Connection
 from mobius.runtime.tables import UPDATES_PER_REQUEST, Bank, Tables
@@ -26,10 +25,6 @@ class Blocks:
         self._installed = None
 
     def install(self, addresses: AddressList) -> None:
-        if not self._tables.by_name.keys() >= TABLES:
-            if len(addresses):
-                raise MobiusError("Tofino has no tables for blocked addresses")
-            return
         installed, self._installed = self._installed, None
         if installed is None:
             parts = _differences(AddressList.of(), addresses)

@@ -15,6 +15,7 @@ from mobius.runtime.connection import Connection
 from mobius.runtime.counters import Branches, Count, CounterArrays, branch_cells, rule_cells
 from mobius.runtime.pipeline import Pipeline, v1model
 from mobius.runtime.tables import Bank, Tables
+from mobius.runtime.tofino_blocks import TofinoBlocks
 
 
 @dataclass
@@ -33,10 +34,11 @@ class Controller:
     def __init__(self, connection: Connection, pipeline: Pipeline | None = None) -> None:
         self.connection = connection
         self.pipeline = pipeline or v1model()
-        self.tables = Tables(self.pipeline.p4info)
+        self.tables = Tables(self.pipeline.p4info, self.pipeline.is_chip)
         self.counters = CounterArrays(connection, self.pipeline)
         self.acl_events = AclEvents(connection, self.pipeline.p4info)
-        self._blocks = blocks.Blocks(connection, self.tables)
+        keeper = TofinoBlocks if self.pipeline.is_chip else blocks.Blocks
+        self._blocks: blocks.Blocks | TofinoBlocks = keeper(connection, self.tables)
         self.program: Program | None = None
         self._amended: Program | None = None
         self._contents: _Contents | None = None

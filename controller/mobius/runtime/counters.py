@@ -69,13 +69,13 @@ def from_json(totals: dict[str, Any]) -> Counters:
 class CounterArrays:
     def __init__(self, connection: Connection, pipeline: Pipeline) -> None:
         self._connection = connection
-        self._find_cell = pipeline.find_cell
+        self._find_cell, self._reads_arrays = pipeline.find_cell, pipeline.is_chip
         self._ids = {each.preamble.alias: each.preamble.id for each in pipeline.p4info.counters}
 
     def read(self, name: str, cells: Sequence[int]) -> list[Count]:
         places = self._places(name, cells)
         found: dict[_Place, Count] = {None: Count()}
-        for entities in self._chunks(places):
+        for entities in self._arrays(places) if self._reads_arrays else self._chunks(places):
             for entity in self._connection.read(p4r.ReadRequest(entities=entities)):
                 cell = entity.counter_entry
                 count = Count(cell.data.packet_count, cell.data.byte_count)
@@ -92,6 +92,10 @@ class CounterArrays:
     def _places(self, name: str, cells: Sequence[int]) -> list[_Place]:
         found = (self._find_cell(name, cell) for cell in cells)
         return [cell and (self._ids[cell[0]], cell[1]) for cell in found]
+
+    def _arrays(self, places: Sequence[_Place]) -> Iterator[list[p4r.Entity]]:
+        if counters := dict.fromkeys(place[0] for place in places if place):
+            yield [p4r.Entity(counter_entry=p4r.CounterEntry(counter_id=c)) for c in counters]
 
     def _chunks(self, places: Sequence[_Place]) -> Iterator[list[p4r.Entity]]:
         cells = [place for place in dict.fromkeys(places) if place]

@@ -27,6 +27,8 @@ class Pipeline:
     device_config: bytes
     # Where it keeps a cell of one of v1model's counters; None if it does not count that.
     find_cell: Callable[[str, int], Cell | None] = lambda name, index: (name, index)
+    # A chip's agents want bytestrings at full width, and counters read an array at a time.
+    is_chip: bool = False
 
     @cached_property
     def cookie(self) -> int:

@@ -27,6 +27,7 @@ from mobius.runtime.pipeline import Pipeline, sized_for_bmv2
 
 _CALL_SECONDS = 120  # a switch may take this long to load a pipeline or to read a large table
 _PROBE_SECONDS = 30
+_SILENT_SECONDS = 2  # and then a barrier is sent again: Stratum drops packet-ins in a burst
 _FIRST_BARRIER_SECONDS = 5
 _ANSWER_BACKLOG = 1 << 20
 _DIGEST_BACKLOG = 1 << 16
@@ -252,24 +253,24 @@ class Remote:
 
     def exchange(self, batch: bytes) -> bytes:
         token = 1 << 63 | secrets.randbits(63)  # above every packet number
-        barrier = from_host(constants.OP_BARRIER, number=token)
+        barrier = pack([Record(constants.CPU_PORT, from_host(constants.OP_BARRIER, number=token))])
         answers = []
         with self._exchanging, self._calling():
             if not self.primary.is_set():
                 raise self._error("another controller is primary")
-            self.send(batch + pack([Record(constants.CPU_PORT, barrier)]))
-            while (answer := self._next_answer(is_barrier=not batch))[0].number != token:
+            self.send(batch + barrier)
+            while (answer := self._next_answer(barrier, is_barrier=not batch))[0].number != token:
                 if answer[0].op != constants.OP_BARRIER:  # else one that was given up on
                     answers.append(answer)
         answers.sort(key=lambda answer: answer[0].number)  # flows may overtake each other
         return pack(Record(constants.CPU_PORT, frame, r.time_ns) for r, frame in answers)
 
-    def _next_answer(self, is_barrier: bool) -> tuple[Report, bytes]:
+    def _next_answer(self, barrier: bytes, is_barrier: bool) -> tuple[Report, bytes]:
         try:
             if is_barrier and not self._has_cpu_port.wait(_FIRST_BARRIER_SECONDS):
                 self.check()
                 raise queue.Empty
-            frame = self._answers.get(timeout=_CALL_SECONDS / 4)
+            frame = self._await_answer(barrier)
         except queue.Empty:
             needed = f"{constants.CPU_PORT}, with {PRIORITY_QUEUES} priority queues"
             cause = f"no packet comes back; the switch's CPU port must be {needed}"
@@ -277,6 +278,13 @@ class Remote:
         if frame is None:
             raise self._error(self._cause)
         return Report.read(frame), frame
+
+    def _await_answer(self, barrier: bytes) -> bytes | None:
+        for _ in range(int(_CALL_SECONDS / 4 / _SILENT_SECONDS)):
+            with suppress(queue.Empty):
+                return self._answers.get(timeout=_SILENT_SECONDS)
+            self.send(barrier)
+        raise queue.Empty
 
     def close(self) -> None:
         self._outgoing.put(None)

@@ -19,8 +19,12 @@ Rows = dict[RowKey, Call]
 Bank = dict[str, Rows]  # by table, leaving out the empty ones
 
 
-def _bytes(value: int) -> bytes:
+def _shortest(value: int, _width: int) -> bytes:
     return value.to_bytes((value.bit_length() + 7) // 8 or 1)
+
+
+def _padded(value: int, width: int) -> bytes:
+    return value.to_bytes((width + 7) // 8)
 
 
 class _Field(NamedTuple):
@@ -39,7 +43,8 @@ class _Field(NamedTuple):
 class Table:
     """The bank is a field of its own, named `bank`, or the top bit of one named `group`."""
 
-    def __init__(self, info: p4i.Table, actions: Mapping[int, p4i.Action]) -> None:
+    def __init__(self, info: p4i.Table, actions: Mapping[int, p4i.Action], pads: bool) -> None:
+        self._bytes = _padded if pads else _shortest
         self.id, self.name = info.preamble.id, info.preamble.alias
         self._fields = [_Field(f.id, f.name, f.match_type, f.bitwidth) for f in info.match_fields]
         self._anything = {field.name: field.anything for field in self._fields}
@@ -49,7 +54,7 @@ class Table:
         }
         self.action_ids = {name: number for number, name in self._names.items()}
         self._parameters = {
-            name: {p.name: p.id for p in actions[number].params}
+            name: {p.name: (p.id, p.bitwidth) for p in actions[number].params}
             for number, name in self._names.items()
         }
 
@@ -77,23 +82,27 @@ class Table:
         for field, value in zip(self._fields, values, strict=True):
             if isinstance(value, int):
                 value |= bank << field.width - 1 if field is self._bank else 0
-                into.match.add(field_id=field.id).exact.value = _bytes(value)
+                into.match.add(field_id=field.id).exact.value = self._bytes(value, field.width)
             elif value != self._anything[field.name]:  # P4Runtime wants those left out
                 match = into.match.add(field_id=field.id)
+                first = self._bytes(value[0], field.width)
                 if field.kind == _LPM:
-                    match.lpm.value, match.lpm.prefix_len = _bytes(value[0]), value[1]
+                    match.lpm.value, match.lpm.prefix_len = first, value[1]
                 elif field.kind == _TERNARY:
-                    match.ternary.value, match.ternary.mask = map(_bytes, value)
+                    match.ternary.value, match.ternary.mask = (
+                        first,
+                        self._bytes(value[1], field.width),
+                    )
                 else:
-                    match.range.low, match.range.high = map(_bytes, value)
+                    match.range.low, match.range.high = first, self._bytes(value[1], field.width)
         if call:
             self.encode_call(into.action.action, call)
 
     def encode_call(self, into: p4r.Action, call: Call) -> None:
         name, arguments = call
         into.action_id = self.action_ids[name]
-        for number, value in zip(self._parameters[name].values(), arguments, strict=True):
-            into.params.add(param_id=number, value=_bytes(value))
+        for (number, width), value in zip(self._parameters[name].values(), arguments, strict=True):
+            into.params.add(param_id=number, value=self._bytes(value, width))
 
     def decode(self, entry: p4r.TableEntry) -> tuple[int, RowKey, Call]:
         """An entry's bank and row."""
@@ -121,18 +130,18 @@ class Table:
     def decode_call(self, action: p4r.Action) -> Call:
         name = self._names[action.action_id]
         given = {p.param_id: int.from_bytes(p.value) for p in action.params}
-        return name, tuple(given[number] for number in self._parameters[name].values())
+        return name, tuple(given[number] for number, _ in self._parameters[name].values())
 
 
 class Tables:
-    def __init__(self, p4info: p4i.P4Info) -> None:
+    def __init__(self, p4info: p4i.P4Info, pads: bool = False) -> None:
         actions = {action.preamble.id: action for action in p4info.actions}
-        self.by_name = {info.preamble.alias: Table(info, actions) for info in p4info.tables}
+        self.by_name = {info.preamble.alias: Table(info, actions, pads) for info in p4info.tables}
         self.lanes = [table for name, table in self.by_name.items() if _LANE.fullmatch(name)]
 
     def bank(self, entries: Iterable[Entry]) -> Bank:
         """Every lane gets the same Rows object, so that it is compared and encoded once."""
-        tables = self.by_name | {LANES: self.lanes[0]}
+        tables = self.by_name | ({LANES: self.lanes[0]} if self.lanes else {})
         bank: Bank = defaultdict(dict)
         for entry in entries:
             key, call = tables[entry.table].row(entry)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from mobius.compiler.entries import Entry, Key, entry, next_code, pair
+from mobius.compiler.profile import Profile
+from mobius.compiler.tna.lists import Bits, list_bits, lists_key
 from mobius.compiler.tna.masks import masked, port_keys
 from mobius.compiler.unreadable import inspected
 from mobius.errors import MobiusError
@@ -13,30 +15,46 @@ from mobius.policy.match import Condition
 from mobius.policy.model import AclRule
 
 TABLES = ("ipv4_acl", "ipv6_acl")
-NO_RULE_RANK = 1  # of the row for packets that match no rule
+_NO_RULE_RANK = 1  # of the row for packets that match no rule
 _UNREADABLE_RANK = 1 << 16  # above every rule's
 _DENY = next_code(constants.NEXT_DENY)
+_OF_EVERY_FRAGMENT = "source", "destination", "protocol", "lists"
 _HIGH_PORTS = tna.FIRST_HIGH_PORT, 65535
 
 
 def flat_entries(
     rules: Sequence[AclRule], answers: Sequence[dict[str, int]], capacities: Mapping[str, int]
 ) -> Iterator[Entry]:
-    room = {table: capacities[table] - 1 for table in TABLES}
+    sizes = {table: capacities[table] + capacities.get(f"{table}_rest", 0) for table in TABLES}
+    room = {table: size - 1 for table, size in sizes.items()}
+    bits = list_bits(rules)
     for index, (rule, answer) in enumerate(zip(rules, answers, strict=True)):
-        for table, match in _rows(rule.condition):
+        for table, match in _rows(rule.condition, bits):
             room[table] -= 1
             if room[table] < 0:
-                message = (
-                    f"the ACL does not fit: the {capacities[table]:,} rows of {table} end here"
-                )
+                message = f"the ACL does not fit: the {sizes[table]:,} rows of {table} end here"
                 raise MobiusError(message, rule.location)
-            yield entry(table, match, "answer", NO_RULE_RANK + len(rules) - index, **answer)
+            yield entry(table, match, "answer", _NO_RULE_RANK + len(rules) - index, **answer)
 
 
-def unreadable_entries(denial: Entry) -> Iterator[Entry]:
-    """Frames that look like the host's, and IP whose headers the parser gave up on."""
-    yield denial._replace(table="foreign_frames")
+def entries(tables: Mapping[str, Sequence[Entry]], profile: Profile) -> Iterator[Entry]:
+    """The rules' rows, with those for packets that no rule can match."""
+    rows = [row for table in TABLES for row in tables[table]]
+    for settings in (dict(row.arguments) for row in tables["settings"]):
+        no_rule = {"rule": 0, "next": settings["start"], "service": 0, "plugin": settings["plugin"]}
+        rows += [entry(t, {}, "answer", _NO_RULE_RANK, priority=0, **no_rule) for t in TABLES]
+    for denial in tables["unreadable_frames"]:
+        yield from (denial, denial._replace(table="foreign_frames"))
+        rows += _unreadable_rows(denial)
+    for table in TABLES:
+        own = sorted((row for row in rows if row.table == table), key=lambda row: -row.priority)
+        room = profile.capacities[table] if f"{table}_rest" in profile.capacities else len(own)
+        yield from own[:room]
+        yield from (row._replace(table=f"{table}_rest") for row in own[room:])
+
+
+def _unreadable_rows(denial: Entry) -> Iterator[Entry]:
+    """For IP whose headers the parser gave up on."""
     answer = dict(denial.arguments, next=_DENY, service=0, plugin=0, priority=0)
     for table in TABLES:
         match = {"port_traits": (tna.UNREADABLE, tna.UNREADABLE)}
@@ -49,14 +67,14 @@ def fragment_entries(rows: Sequence[Entry], out: int) -> Iterator[Entry]:
     for row in rows:
         answer, keys = dict(row.arguments), dict(row.match)
         if answer["next"] != _DENY and pair(row, "port_traits")[0] & tna.HAS_PORTS:
-            match = {name: keys[name] for name in ("source", "destination", "protocol")}
+            match = {name: keys[name] for name in _OF_EVERY_FRAGMENT if name in keys}
             match["port_traits"] = tna.LATER_FRAGMENT, tna.LATER_FRAGMENT
             made = entry(row.table, match, "answer", row.priority, **inspected(answer, out))
             first.setdefault((made.table, made.match), made)
     return iter(first.values())
 
 
-def _rows(condition: Condition) -> Iterator[tuple[str, dict[str, Key]]]:
+def _rows(condition: Condition, bits: Bits) -> Iterator[tuple[str, dict[str, Key]]]:
     for source, destination in condition.address_pairs():
         width = 128 if source.ipv6 else 32
         for test in condition.transport_tests():
@@ -72,5 +90,7 @@ def _rows(condition: Condition) -> Iterator[tuple[str, dict[str, Key]]]:
                 "protocol": test.protocol,
                 "port_traits": (traits, traits),
             }
+            for details in test.details:
+                match["lists"] = lists_key(details, bits)
             for ports in port_keys(sources, destinations):
                 yield TABLES[source.ipv6], match | ports

@@ -15,6 +15,7 @@ from mobius.rules.trigger import Addresses, Ranges, Scope, Trigger
 
 _LISTS = ("sources", "destinations", "source_ports", "destination_ports", "payload_lengths")
 _WIDEST = Scope()
+_LEAST_SHARED_ROOM = 64
 
 
 class _Rule(NamedTuple):
@@ -28,6 +29,9 @@ def fit_signatures(
     rules: Sequence[Signature], inline: bool, profile: Profile, lane_room: int
 ) -> Signatures:
     """As compile_signatures, leaving out as few lists as it can."""
+    if profile.broker:
+        return _left_to_the_host(rules, inline)
+    shares_rows = lane_room >= _LEAST_SHARED_ROOM
     scopes = (trigger.scope for rule in rules for trigger in rule.triggers)
     lists = dict.fromkeys(getattr(scope, name) for scope in scopes for name in _LISTS)
     longest_first = sorted(lists, key=_share)[::-1]
@@ -38,17 +42,25 @@ def fit_signatures(
             _Rule(r.actions, tuple(_widened(t, left_out) for t in r.triggers), r.parsed, r.bypasses)
             for r in rules
         ]
-        signatures = compile_signatures(wider, inline, profile, lane_room)
+        signatures = compile_signatures(wider, inline, profile, lane_room, shares_rows)
         for index, rule in enumerate(rules):
             if rule.triggers != wider[index].triggers:
                 signatures.placements[index] = _explained(signatures.placements[index])
         return signatures
 
-    whole = compile_signatures(rules, inline, profile, lane_room)
+    whole = compile_signatures(rules, inline, profile, lane_room, shares_rows)
     if _fits(whole, profile):
         return whole
     counts = range(len(lists))
     return without(bisect_left(counts, True, key=lambda count: _fits(without(count), profile)))
+
+
+def _left_to_the_host(rules: Sequence[Signature], inline: bool) -> Signatures:
+    why = "the broker searches nothing, and gives the host every packet that it does not shed"
+    drops = any(
+        action == "drop" or action.startswith("reject") for r in rules for action in r.actions
+    )
+    return Signatures([], [], [Placement(Where.HOST, why)] * len(rules), inline and drops)
 
 
 def _share(values: Addresses | Ranges) -> float:

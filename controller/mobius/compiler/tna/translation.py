@@ -1,11 +1,12 @@
-"""The compiler's entries, which are v1model's, as those of the TNA program."""
+"""The compiler's entries, which are v1model's, as those of a TNA program."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mobius.compiler.entries import LANES, Entry, entry, pair
 from mobius.compiler.profile import Profile
-from mobius.compiler.tna import acl
+from mobius.compiler.tna import acl, ports
+from mobius.compiler.tna.broker import broker_entries
 from mobius.compiler.tna.classes import class_entries
 from mobius.compiler.tna.masks import port_keys
 from mobius.compiler.tna.searches import search_entries
@@ -13,37 +14,35 @@ from mobius.compiler.tna.steering import steering_entries
 from mobius.pipeline import constants
 from mobius.pipeline import tna_constants as tna
 
-_ALIKE = ("port_pairs", "static_routes", *acl.TABLES, "unreadable_frames")
-
-# The most trips of one pass: a window, and then a VERIFY for each of its bytes.
+# The most trips of one pass: for each window a skim, the window, and a VERIFY for each byte.
 _WINDOWS = -(-tna.MAX_SEARCHED_PAYLOAD // tna.WINDOW_BYTES)
-_PASS_TRIPS = 2 + _WINDOWS + tna.MAX_SEARCHED_PAYLOAD
+_PASS_TRIPS = 2 + 2 * _WINDOWS + tna.MAX_SEARCHED_PAYLOAD
 _OTHER_TRIPS = 16
 MOST_PASSES = (tna.BARRIER_TRIPS - _OTHER_TRIPS) // _PASS_TRIPS
+
+sessions = ports.sessions
 
 
 def translate(entries: Iterable[Entry], profile: Profile, longest_chain: int) -> list[Entry]:
     tables: defaultdict[str, list[Entry]] = defaultdict(list)
     for each in entries:
         tables[each.table].append(each)
+    common = [*tables["port_pairs"], *tables["static_routes"], *acl.entries(tables, profile)]
+    if profile.broker:
+        return [*common, *broker_entries(tables, profile.device_ports or {})]
     max_waits = min(_OTHER_TRIPS + longest_chain * _PASS_TRIPS, profile.max_waits)
     return [
-        *(row for table in _ALIKE for row in tables[table]),
+        *common,
         *(row for each in tables["settings"] for row in _settings(each, max_waits)),
-        *(row for each in tables["unreadable_frames"] for row in acl.unreadable_entries(each)),
         *map(_service, tables["services"]),
         *tables["pass_budget"],
         *_port_entries(profile.device_ports or {}),
+        *_loop_entries(ports.loop(profile)),
         *dict.fromkeys(row for each in tables["header_tests"] for row in _header_tests(each)),
         *search_entries(tables["policy_memory"], tables[LANES]),
         *class_entries(tables),
         *steering_entries(tables),
     ]
-
-
-def sessions(wire_ports: Iterable[int], profile: Profile) -> dict[int, int]:
-    to_wire = {port + 1: (profile.device_ports or {})[port] for port in wire_ports}
-    return to_wire | {tna.LOOP_SESSION: tna.RECIRCULATION_PORT}
 
 
 def ticks(nanoseconds: float) -> int:
@@ -57,9 +56,6 @@ def _settings(settings: Entry, max_waits: int) -> Iterator[Entry]:
     yield entry(
         "settings", {}, "configure", unclassed=given["signatures"], max_waits=max_waits, **kept
     )
-    no_rule = {"rule": 0, "next": given["start"], "service": 0, "plugin": given["plugin"]}
-    for table in acl.TABLES:
-        yield entry(table, {}, "answer", acl.NO_RULE_RANK, priority=0, **no_rule)
     for lifetime, name in ((tna.LIFETIME_OPEN, "open"), (tna.LIFETIME_OTHER, "other")):
         timeout = ticks(given[f"{name}_timeout_ns"])
         yield entry("timeouts", {"lifetime": lifetime}, "time_out_after", ticks=timeout)
@@ -72,8 +68,13 @@ def _service(service: Entry) -> Entry:
 
 
 def _header_tests(test: Entry) -> Iterator[Entry]:
-    for ports in port_keys(pair(test, "source_port"), pair(test, "destination_port")):
-        yield entry(test.table, dict(test.match) | ports, test.action, test.priority)
+    for keys in port_keys(pair(test, "source_port"), pair(test, "destination_port")):
+        yield entry(test.table, dict(test.match) | keys, test.action, test.priority)
+
+
+def _loop_entries(loop: Sequence[int]) -> Iterator[Entry]:
+    for slot in range(tna.HASH_BUNDLES):
+        yield entry("loop_ports", {"slot": slot}, "enter_by", device_port=loop[slot % len(loop)])
 
 
 def _port_entries(device_ports: Mapping[int, int]) -> Iterator[Entry]:
@@ -82,7 +83,7 @@ def _port_entries(device_ports: Mapping[int, int]) -> Iterator[Entry]:
         yield entry("exits", {"port": port}, "send", device_port=device_port)
         plain = port < constants.FIRST_HOST_PORT
         if plain:
-            yield entry("wire_sessions", {"port": port}, "copy_to", session=port + 1)
+            yield entry("wire_sessions", {"port": port}, "copy_to", session=ports.session_of(port))
         for queue in range(8):
             match = {"to_core": 1, "core": port << 3 | queue}
             action = "send_to_sensor" if plain else "send_to_worker"

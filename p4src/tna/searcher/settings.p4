@@ -1,12 +1,10 @@
 // Every table that a policy fills is keyed by a bank. The controller fills the idle bank and then
 // changes the default action of `active`, which a packet reads only on arrival.
 
-#define BANK_KEY hdr.carried.bank : exact @name("bank");
-
 control ReadSettings(inout headers_t hdr, in arrival_t arrival) {
     // It also makes the loop's headers, which saves a stage.
     action activate(bit<1> bank, bit<32> epoch) {
-        hdr.window = { WAY_AROUND, PHASE_TRACK, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
+        hdr.window = { WAY_AROUND, PHASE_TRACK, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
         hdr.carried = {
             TICKS(arrival.ingress_mac_tstamp), epoch, EVERY_PACKET, 0,
             0, 0, 0, 0, 0, 0, 0, 0,

@@ -2,18 +2,6 @@
 
 #define CONGESTED_BITS 18:10  // of the loop's queue depth: 1,024 cells of 80 bytes
 
-// to_host_t is made of pieces that are already in the packet, so most of it needs no ALU.
-header report_head_t { bit<128> bits; }  // op to out_port
-header stamp_t { bit<128> bits; }        // time_ns and number
-header wire_length_t { bit<32> bits; }
-header report_tail_t { bit<96> bits; }   // rule to core_sequence
-header history_t {
-    bit<8>   length;
-    bit<32>  newer;
-    bit<32>  older;
-    bit<184> none;
-}
-
 struct leaving_t {
     window_t      window;
     report_head_t head;
@@ -22,8 +10,6 @@ struct leaving_t {
     report_tail_t tail;
     history_t     history;
 }
-
-struct nothing_t {}
 
 parser ParseLeaving(packet_in packet, out leaving_t hdr, out nothing_t meta,
                     out egress_intrinsic_metadata_t departure) {
@@ -83,7 +69,7 @@ parser ParseLeaving(packet_in packet, out leaving_t hdr, out nothing_t meta,
 #define LANE_BIT(SET, N) IN_SET(SET, N, 8w1 << N % 3, 8w0)
 #define IS_CANDIDATE(SET, N) LANE_BIT(SET, N) &&& LANE_BIT(SET, N)
 #define ENTRY_CANDIDATE(N)                                                                    \
-    (_, 0, IS_CANDIDATE(0, N), IS_CANDIDATE(1, N), IS_CANDIDATE(2, N), IS_CANDIDATE(3, N), _): \
+    (_, 0, IS_CANDIDATE(0, N), IS_CANDIDATE(1, N), IS_CANDIDATE(2, N), IS_CANDIDATE(3, N), _, _): \
         verify_lane(N + 1, ~LANE_BIT(0, N), ~LANE_BIT(1, N), ~LANE_BIT(2, N), ~LANE_BIT(3, N));
 
 control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_metadata_t departure,
@@ -94,10 +80,17 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
     Hash<bit<32>>(HashAlgorithm_t.IDENTITY) reverse_newer;
 
     @hidden action next_block() {
-        hdr.window.phase = PHASE_WINDOW;
+        hdr.window.phase = PHASE_SKIM;
         hdr.window.end = hdr.window.done + WINDOW_BYTES;
         hdr.window.done = hdr.window.done + WINDOW_BYTES;
         hdr.window.left = hdr.window.left - WINDOW_BYTES;
+    }
+    @hidden action pass_over(bit<8> phase) {
+        bit<16> passed = hdr.window.end;
+        hdr.window.phase = phase;
+        hdr.window.left = hdr.window.left - passed;
+        hdr.window.end = hdr.window.done + passed;
+        hdr.window.done = hdr.window.done + passed;
     }
     @hidden action verify_lane(bit<16> end, bit<8> rest0, bit<8> rest1, bit<8> rest2,
                                bit<8> rest3) {
@@ -125,15 +118,19 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
             hdr.window.candidates2 : ternary;
             hdr.window.candidates3 : ternary;
             hdr.window.left        : ternary;
+            hdr.window.end[7:0]    : ternary;
         }
-        actions = { next_block; verify_lane; go_to; }
+        actions = { next_block; pass_over; verify_lane; go_to; }
         const entries = {
-            (PHASE_REMEMBER, _, _, _, _, _, _): go_to(PHASE_PASS);
+            (PHASE_REMEMBER, _, _, _, _, _, _, _): go_to(PHASE_PASS);
+            (PHASE_SKIM, _, _, _, _, _, 0, _): go_to(PHASE_SEARCHED);  // the frame was cut short
+            (PHASE_SKIM, _, _, _, _, _, _, SKIM_WINDOWS * WINDOW_BYTES): pass_over(PHASE_SKIM);
+            (PHASE_SKIM, _, _, _, _, _, _, _): pass_over(PHASE_WINDOW);
             EACH_LANE(ENTRY_CANDIDATE)
-            (_, 1, _, _, _, _, _): go_to(PHASE_SEARCHED);
-            (_, _, _, _, _, _, 0 &&& 0xFFF8): go_to(PHASE_SEARCHED);  // up to WINDOW_BYTES
-            (_, _, _, _, _, _, 8 &&& 0xFFFC): go_to(PHASE_SEARCHED);
-            (_, _, _, _, _, _, WINDOW_BYTES): go_to(PHASE_SEARCHED);
+            (_, 1, _, _, _, _, _, _): go_to(PHASE_SEARCHED);
+            (_, _, _, _, _, _, 0 &&& 0xFFF8, _): go_to(PHASE_SEARCHED);  // up to WINDOW_BYTES
+            (_, _, _, _, _, _, 8 &&& 0xFFFC, _): go_to(PHASE_SEARCHED);
+            (_, _, _, _, _, _, WINDOW_BYTES, _): go_to(PHASE_SEARCHED);
         }
         const default_action = next_block();
     }
@@ -143,7 +140,7 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
         hdr.window.way = WAY_AROUND;
         hdr.window.aim = hdr.window.start + hdr.window.end;
     }
-    @hidden action align_aim(bit<8> congested) {
+    @hidden action align_aim(bit<1> congested) {
         hdr.window.aim = hdr.window.aim << 2;
         hdr.window.congested = congested;
     }
@@ -157,7 +154,10 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
     @hidden table key_starts {
         key = { hdr.window.phase : exact; }
         actions = { aim_back; }
-        const entries = { PHASE_VERIFY: aim_back(65536 - 4 * LONG_KEY_BYTES + AIM_LONG_KEY); }
+        const entries = {
+            PHASE_VERIFY: aim_back(65536 - 4 * LONG_KEY_BYTES + AIM_LONG_KEY);
+            PHASE_SKIM: aim_back(65536 - 4 * SKIM_KEY_BYTES + AIM_SKIM);
+        }
         const default_action = aim_back(65536 - 4 * (LANE_KEY_BYTES - 1));
     }
 
@@ -186,6 +186,10 @@ control Leave(inout leaving_t hdr, inout nothing_t meta, in egress_intrinsic_met
         } else if (hdr.window.isValid()) {
             if (hdr.window.way == WAY_AGAIN) {
                 after_deep_trip.apply();
+            }
+            if (hdr.window.phase == PHASE_SKIM &&
+                (hdr.window.skims == 0 || hdr.window.left[15:SKIM_LEFT_BITS] == 0)) {
+                hdr.window.phase = PHASE_WINDOW;
             }
             aim_at_end();
             congestion.apply();

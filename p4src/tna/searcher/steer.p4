@@ -131,6 +131,8 @@ control Steer(inout headers_t hdr, inout metadata_t meta, out bit<8> chosen) {
         size = STANDING_ROWS;
     }
 
+    LEASE_ACTIONS(chosen)
+
     apply {
         service_cores.apply();
         bundles.apply();
@@ -139,7 +141,7 @@ control Steer(inout headers_t hdr, inout metadata_t meta, out bit<8> chosen) {
         }
         if (hdr.carried.op == OP_BACKLOG) {
             note_backlog.execute(hdr.report.core[11:0]);
-        } else if (hdr.carried.op != OP_PROGRESS) {
+        } else if (hdr.carried.op != OP_PROGRESS && hdr.carried.op != OP_LEASE) {
             overloaded = weigh.execute(home[11:0]);
             if (overloaded == 1) {
                 core_overloaded.count(home[11:0]);
@@ -152,6 +154,11 @@ control Steer(inout headers_t hdr, inout metadata_t meta, out bit<8> chosen) {
                 }
                 recall_flow: { core_standings.apply(); }
             }
+        }
+        if (hdr.carried.op == OP_LEASE) {
+            renew_lease();
+        } else if (hdr.carried.op == OP_LIVE && chosen == 1) {
+            check_lease();
         }
     }
 }

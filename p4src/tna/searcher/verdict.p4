@@ -215,6 +215,10 @@ control EndLoop(inout headers_t hdr, inout metadata_t meta) {
         hdr.window.way = WAY_ANSWER;
     }
     @hidden action wait() { hdr.carried.waits = hdr.carried.waits - 1; }
+    @hidden action end_lease() {
+        leave(EVENT_CONTROL);
+        hdr.carried.time = hdr.carried.time |+| hdr.carried.sequence;
+    }
     // A barrier goes round more often than any packet that came before it can.
     @hidden table by_op {
         key = {
@@ -223,13 +227,14 @@ control EndLoop(inout headers_t hdr, inout metadata_t meta) {
             hdr.carried.tracked      : ternary;
             hdr.carried.waits        : ternary;
         }
-        actions = { leave; answer; wait; NoAction; }
+        actions = { leave; answer; wait; end_lease; NoAction; }
         const entries = {
             (OP_LIVE, _, _, _): leave(0);
             (OP_PACKET, _, _, _): answer(0, 0);
             (OP_BARRIER, _, _, 0): answer(EVENT_CONTROL, 0);
             (OP_BARRIER, _, _, _): wait();
             (OP_PROGRESS, _, _, _): NoAction();
+            (OP_LEASE, _, _, _): end_lease();
             (OP_BACKLOG, _, _, _): leave(EVENT_CONTROL);
             (_, 1, 1, _): answer(EVENT_CONTROL, 0);
             (_, 1, 0, _): answer(EVENT_CONTROL, UNCERTAIN_COLLISION);

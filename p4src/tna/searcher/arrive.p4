@@ -55,7 +55,7 @@ control FindOrigin(inout headers_t hdr, in arrival_t arrival, in parsing_t parsi
 }
 
 control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
-               in parsing_t parsing) {
+               in parsing_t parsing, inout queueing_t queueing) {
     Counter<bit<64>, bit<8>>(COUNTER_CELLS, CounterType_t.PACKETS_AND_BYTES) events_received;
 
     @hidden action end_here(bit<8> event, bit<8> dropped, bit<8> shed) {
@@ -91,6 +91,11 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
         hdr.report.core = hdr.from_host.core;
         hdr.carried.sequence = hdr.from_host.argument;
     }
+    @hidden action enter_as_lease() {
+        hdr.window.phase = PHASE_LEAVE;
+        hdr.report.core = hdr.carried.port << 3;
+        hdr.carried.sequence = LEASE_TICKS(hdr.from_host.argument);
+    }
     @hidden table dispatch {
         key = {
             hdr.carried.op               : ternary;
@@ -101,7 +106,7 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
         }
         actions = {
             end_here; pass_by; hand_back; enter_uninspected; enter_certain; enter_as_barrier;
-            enter_as_progress; NoAction;
+            enter_as_progress; enter_as_lease; NoAction;
         }
         const entries = {
             (OP_LIVE, NEXT_DENY, _, _, _): end_here(0, DROPPED_ACL, 0);
@@ -123,9 +128,19 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
             (OP_UNSHUNT, _, _, _, _): enter_uninspected(1);
             (OP_DROP_FLOW, _, _, _, _): enter_uninspected(1);
             (OP_PROGRESS, _, _, _, _): enter_as_progress();
-            (OP_LEASE, _, _, _, _): end_here(EVENT_CONTROL, 0, 0);  // no leases are kept
+            (OP_LEASE, _, _, _, _): enter_as_lease();
+            (OP_RELEASE, _, _, _, _): end_here(EVENT_CONTROL, 0, 0);  // no flow is released
         }
         const default_action = end_here(EVENT_REFUSED, 0, 0);
+    }
+
+    // A packet stays on one port, with all others of its slot.
+    action enter_by(PortId_t device_port) { queueing.ucast_egress_port = device_port; }
+    table loop_ports {
+        key = { BANK_KEY hdr.carried.slot[7:0] : exact @name("slot"); }
+        actions = { enter_by; }
+        const default_action = enter_by(RECIRCULATION_PORT);
+        size = 2 * HASH_BUNDLES;
     }
 
     apply {
@@ -133,11 +148,12 @@ control Arrive(inout headers_t hdr, inout metadata_t meta, in arrival_t arrival,
         FindOrigin.apply(hdr, arrival, parsing);
         FindPayload.apply(hdr, meta, parsing);
         FindSideAndSlot.apply(hdr, meta);
-        Route.apply(hdr);
+        Route.apply(hdr, meta);
         Classify.apply(hdr, meta);
         if (hdr.carried.op <= OP_PACKET || hdr.carried.op == OP_FOREIGN) {
             events_received.count(EVENT_RECEIVED);
         }
+        loop_ports.apply();
         dispatch.apply();
     }
 }

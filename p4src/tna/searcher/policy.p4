@@ -40,8 +40,9 @@ control RunPolicy(inout headers_t hdr, inout metadata_t meta) {
     // A packet in an `instant` class matches by its headers. One in a `deep` class is searched to
     // its end, one in a `shallow` class to `depth`, and any other not at all.
     action search_payload(bit<7> search, classes_t instant, classes_t deep, classes_t shallow,
-                          bit<16> depth, next_t on_match, next_t on_mismatch) {
+                          bit<16> depth, bit<7> skims, next_t on_match, next_t on_mismatch) {
         test_headers(on_match, on_mismatch);
+        hdr.window.skims = skims;
         hdr.carried.search = search;
         in_instant = hdr.carried.classes & instant;
         in_deep = hdr.carried.classes & deep;

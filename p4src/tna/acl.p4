@@ -2,16 +2,17 @@
 // of v1model would take twelve tables. The controller writes port ranges as masks, and ends each
 // table with an entry for packets that match no rule.
 
-#define ACL_TABLE(NAME, BITS, SIZE)                                          \
+#define ACL_TABLE(NAME, BITS, SIZE, MORE_KEYS)                               \
     table NAME {                                                             \
         key = {                                                              \
             BANK_KEY                                                         \
             meta.outer.source BITS      : ternary @name("source");           \
             meta.outer.destination BITS : ternary @name("destination");      \
-            hdr.carried.protocol        : ternary @name("protocol");         \
+            CARRIED.protocol            : ternary @name("protocol");         \
             meta.outer.source_port      : ternary @name("source_port");      \
             meta.outer.destination_port : ternary @name("destination_port"); \
             meta.outer.traits           : ternary @name("port_traits");      \
+            MORE_KEYS                                                        \
         }                                                                    \
         actions = { answer; @defaultonly NoAction; }                         \
         const default_action = NoAction;                                     \
@@ -25,13 +26,23 @@
         const default_action = NoAction;           \
         size = 2;                                  \
     }
+#define ACL_ACTIONS                                                                             \
+    action answer(bit<32> rule, next_t next, bit<8> service, bit<16> plugin, bit<8> priority) { \
+        hdr.report.rule = rule;                                                                 \
+        CARRIED.next_kind = next[23:16];                                                        \
+        CARRIED.next_id = next[15:0];                                                           \
+        hdr.report.service = service;                                                           \
+        hdr.report.plugin = plugin;                                                             \
+        CARRIED.priority = priority;                                                            \
+    }                                                                                           \
+    action deny(bit<32> rule) {                                                                 \
+        hdr.report.rule = rule;                                                                 \
+        CARRIED.next_kind = NEXT_DENY;                                                          \
+    }
 #define LOW_PORT 0 &&& 65536 - FIRST_HIGH_PORT
 
-control Classify(inout headers_t hdr, inout metadata_t meta) {
-    Counter<bit<64>, bit<13>>(2 * NUMBERS, CounterType_t.PACKETS_AND_BYTES) rule_hits;
-    Hash<bit<13>>(HashAlgorithm_t.IDENTITY) rule_cell;
-
-    // The commonest range, all high ports, would otherwise take six rows, or 36 for both ends.
+// The commonest range, all high ports, would otherwise take six rows, or 36 for both ends.
+control DescribePorts(inout headers_t hdr, inout metadata_t meta) {
     @hidden action describe(bit<8> traits) { meta.outer.traits = meta.outer.traits | traits; }
     @hidden table port_ranges {
         key = {
@@ -49,37 +60,5 @@ control Classify(inout headers_t hdr, inout metadata_t meta) {
         const default_action = describe(0);
     }
 
-    action answer(bit<32> rule, next_t next, bit<8> service, bit<16> plugin, bit<8> priority) {
-        hdr.report.rule = rule;
-        hdr.carried.next_kind = next[23:16];
-        hdr.carried.next_id = next[15:0];
-        hdr.report.service = service;
-        hdr.report.plugin = plugin;
-        hdr.carried.priority = priority;
-    }
-    ACL_TABLE(ipv4_acl, [127:96], IPV4_ACL_ROWS)
-    ACL_TABLE(ipv6_acl, , IPV6_ACL_ROWS)
-
-    action deny(bit<32> rule) {
-        hdr.report.rule = rule;
-        hdr.carried.next_kind = NEXT_DENY;
-    }
-    DENY_TABLE(unreadable_frames)
-    DENY_TABLE(foreign_frames)
-
-    apply {
-        port_ranges.apply();
-        if (hdr.carried.op <= OP_PACKET) {
-            if (meta.outer.version == 4) {
-                ipv4_acl.apply();
-            } else if (meta.outer.version == 6) {
-                ipv6_acl.apply();
-            } else if (meta.parsed.link_control == 0) {
-                unreadable_frames.apply();
-            }
-            rule_hits.count(rule_cell.get({ hdr.carried.bank, hdr.report.rule[11:0] }));
-        } else if (hdr.carried.op == OP_FOREIGN) {
-            foreign_frames.apply();
-        }
-    }
+    apply { port_ranges.apply(); }
 }

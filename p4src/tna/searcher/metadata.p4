@@ -19,16 +19,13 @@
 #define PHASE_SEARCHED 3
 #define PHASE_LEAVE 4
 #define PHASE_RENEW 5
-#define PHASE_DEEP 8  // a bit that these three share
+#define PHASE_DEEP 8  // a bit that these four share
 #define PHASE_REMEMBER 8
 #define PHASE_WINDOW 9
 #define PHASE_VERIFY 10
+#define PHASE_SKIM 11
 
-// carried_t.op, besides those of from_host_t
-#define OP_LIVE 0
 #define OP_BACKLOG 0xFD  // OP_PROGRESS on its second trip
-#define OP_FOREIGN 0xFE  // a frame from the wire that only looks like the host's
-#define OP_REFUSED 0xFF
 
 // A verdict gives way only to a higher one.
 #define VERDICT_NONE 0
@@ -40,20 +37,15 @@
 #define MIRROR_COPY 2
 
 typedef bit<32> classes_t;
-typedef bit<24> next_t;
 typedef bit<15> flow_index_t;
 
-#define TICKS(NANOSECONDS) NANOSECONDS[TICK_BITS + 31:TICK_BITS]
+#define CARRIED hdr.carried
 #define FLOW_INDEX hdr.carried.index[14:0]
-
-// What a register's cell can be, besides one number.
-struct words_t { bit<32> first; bit<32> second; }
-struct halves_t { bit<16> first; bit<16> second; }
-struct bytes_t { bit<8> first; bit<8> second; }
 
 // window_t.aim is an offset from the front of the frame, shifted so that its high byte counts
 // blocks of 64 bytes. Then come three bits for words, three for bytes, and two for flags.
 #define AIM_LONG_KEY 1
+#define AIM_SKIM 2
 
 // All that a deep trip can change, because a mirrored copy takes at most 32 new bytes.
 header window_t {
@@ -71,7 +63,8 @@ header window_t {
     bit<8>  candidates2;
     bit<8>  candidates3;
     bit<8>  matched;
-    bit<8>  congested;
+    bit<7>  skims;  // 1 if `skim` has this search's patterns
+    bit<1>  congested;
     bit<8>  uncertain;
     bit<8>  history_length;
 }
@@ -120,30 +113,6 @@ header carried_t {
     bit<3>    unused;
 }
 
-// The fields of to_host_t that the ingress fills, in their order.
-header report_t {
-    bit<8>  op;
-    bit<8>  flags;
-    bit<16> ingress_port;
-    bit<16> plugin;
-    bit<16> policy;
-    bit<8>  uncertain;
-    bit<8>  dropped;
-    bit<8>  handshake;
-    bit<8>  passes;
-    bit<16> ether_type;
-    bit<16> out_port;
-    bit<32> rule;
-    bit<16> core;
-    bit<8>  service;
-    bit<8>  shed;
-    bit<32> core_sequence;
-}
-
-header ipv4_options_t {
-    varbit<320> bytes;
-}
-
 header before_t {
     bit<32> older;
     bit<32> newer;
@@ -157,47 +126,26 @@ header long_key_t {
     bit<(8 * LONG_KEY_BYTES)> bytes;
 }
 
+header skim_t {
+    bit<32> before;
+    bit<96> window0;
+    bit<96> window1;
+    bit<96> window2;
+    bit<96> window3;
+    bit<96> window4;
+}
+
 #define DECLARE_BYTE(N) byte_t byte##N;
 
 struct headers_t {
     window_t         window;
     carried_t        carried;
     report_t         report;
-    from_host_t      from_host;
-    ethernet_t       ethernet;
-    vlan_t           outer_vlan;
-    vlan_t           inner_vlan;
-    ipv4_t           ipv4;
-    ipv4_options_t   ipv4_options;
-    ipv6_t           ipv6;
-    ipv6_extension_t extension;
-    ports_t          ports;
-    tcp_t            tcp;
-    udp_t            udp;
+    FRAME_HEADERS
     long_key_t       long_key;
+    skim_t           skim;
     before_t         before;
     EACH_LANE(DECLARE_BYTE)
-}
-
-// The outer headers. An IPv4 address takes the top 32 bits.
-struct tuple_t {
-    bit<128> source;
-    bit<128> destination;
-    bit<16>  source_port;
-    bit<16>  destination_port;
-    bit<16>  outer_vlan;
-    bit<16>  inner_vlan;
-    bit<8>   version;
-    bit<8>   tcp_flags;
-    bit<8>   traits;  // for the classifier
-}
-
-struct parsed_t {
-    bit<1> fragment;
-    bit<1> tunnel;
-    bit<1> malformed;
-    bit<1> short_icmpv6;
-    bit<1> link_control;  // ARP, LLDP, LACP, spanning tree or EAPOL
 }
 
 struct flow_t {
@@ -230,8 +178,3 @@ struct metadata_t {
     bit<8>     copy_way;
     MirrorId_t session;
 }
-
-typedef ingress_intrinsic_metadata_t arrival_t;
-typedef ingress_intrinsic_metadata_from_parser_t parsing_t;
-typedef ingress_intrinsic_metadata_for_deparser_t deparsing_t;
-typedef ingress_intrinsic_metadata_for_tm_t queueing_t;
