@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 import subprocess
@@ -18,7 +19,9 @@ def compiled_solution(p4c, tmp_path_factory):
     copy_exercise(folder)
     shutil.copyfile(HERE / "solution.p4", folder / GAP)
     command = [sys.executable, "-m", "mobius", "lab", "--p4", folder]
-    subprocess.run(command, env=os.environ | CACHE, stdout=subprocess.DEVNULL, check=True)
+    with (HERE / "solution.p4").open() as lock:  # a second test process waits for the cache
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(command, env=os.environ | CACHE, stdout=subprocess.DEVNULL, check=True)
     return folder
 
 
