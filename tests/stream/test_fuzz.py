@@ -14,7 +14,7 @@ SOURCES = [
     *(file for stage in STAGES for file in sorted(fuzzing.ROOT.glob(f"native/{stage}/**/*.cpp"))),
     *(
         f"native/worker/{part}.cpp"
-        for part in ("worker", "verdicts", "rejection", "plugin_graph", "app_layer")
+        for part in ("worker", "verdicts", "rejection", "plugin_graph", "app_layer", "releases")
     ),
     "fuzz/worker.cpp",
 ]
