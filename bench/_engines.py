@@ -152,7 +152,8 @@ def suricata(
     return _run(command, capture, rules)
 
 
-def _cpu_so_far(pid: int) -> float:
+def _cpu_so_far(parent: int) -> float:
+    pid = int(Path(f"/proc/{parent}/task/{parent}/children").read_text())
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
@@ -160,9 +161,11 @@ def _cpu_so_far(pid: int) -> float:
 def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -> Run:
     with tempfile.TemporaryDirectory() as name:
         words = [*command(Path(name)), "-r", str(capture), "-S", str(rules), "-l", name]
+        # A child of this process would report this one's peak memory as its own.
+        measured = ["time", "--format=%M", f"--output={name}/kilobytes", *words]
         start = time.monotonic()
         process = subprocess.Popen(
-            words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            measured, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
         said, start_up = "", 0.0
         for line in process.stdout or ():
@@ -174,6 +177,7 @@ def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -
         if process.returncode:
             raise FailedError(f"{words[0]} failed: {said}")
         events = _events_in(Path(name))
+        memory = int(Path(name, "kilobytes").read_text()) * 1024
         times = Path(name, "times")
         timed = [*map(float, times.read_text().split())] if times.exists() else [cpu - start_up]
     stats: dict[str, Any] = events[-1].get("stats", {}) if events else {}
@@ -181,7 +185,7 @@ def _run(command: Callable[[Path], Sequence[str]], capture: Path, rules: Path) -
     return Run(
         cpu,
         wall,
-        used.ru_maxrss * 1024,
+        memory,
         alerts_of(events),
         records_of(events),
         stats,
