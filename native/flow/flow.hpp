@@ -69,6 +69,7 @@ struct FlowRecord {
   std::optional<Rival> rival;
   uint64_t connection = 0;  // tells apart the connections of one key
   uint64_t start_ns = 0;    // by the clock
+  uint64_t moved_ns = 0;    // when a timer last put it in another list
   PacketRef last_packet;
   uint64_t first_time_ns = 0;  // of the first packet since its last record
   Protocols protocols;

@@ -167,10 +167,11 @@ FlowList FlowTable::list_for(const Flow& flow) const {
   return !flow.buffers ? idle : flow.buffers->is_awaiting() ? kAwaiting : kBuffered;
 }
 
-uint64_t FlowTable::timeout_of(size_t list) const {
+// A list must stay in the order of this time, or a flow's end would wait for another flow's.
+uint64_t FlowTable::expiry_of(const Flow& flow) const {
   const uint64_t timeouts[] = {std::min(settings_.timeout_ns, kTimeWait), settings_.timeout_ns,
                                kLongestTransient, kHour, kLongestIdle};
-  return timeouts[list];
+  return std::max(flow.last_seen_ns, flow.moved_ns) + timeouts[flow.list()];
 }
 
 void FlowTable::account(Flow& flow) {
@@ -187,7 +188,7 @@ void FlowTable::account(Flow& flow) {
     flows_.move(flow, list);
   }
   list_memory_[flow.list()] += memory;
-  next_expiry_ns_ = std::min(next_expiry_ns_, flow.last_seen_ns + timeout_of(flow.list()));
+  next_expiry_ns_ = std::min(next_expiry_ns_, expiry_of(flow));
 }
 
 void FlowTable::keep_to_cap() {
@@ -238,8 +239,10 @@ void FlowTable::advance(uint64_t clock_ns, uint64_t number) {
     if (!flow || !flow->has_timer) continue;
     flow->has_timer = false;
     now_ = Moment::of_timeout(std::min(due_ns, clock_ns), *flow);
+    const size_t list = flow->list();
     owner_.on_timer(*flow);
     account(*flow);
+    if (flow->list() != list) flow->moved_ns = now_.clock_ns;
   }
   if (next_expiry_ns_ < clock_ns) expire(clock_ns);
   now_ = {clock_ns, number};
@@ -249,7 +252,7 @@ void FlowTable::expire(uint64_t clock_ns) {
   next_expiry_ns_ = UINT64_MAX;
   for (size_t list = 0; list < kFlowLists; ++list) {
     while (Flow* const flow = flows_.oldest(list)) {
-      const uint64_t due_ns = flow->last_seen_ns + timeout_of(list);
+      const uint64_t due_ns = expiry_of(*flow);
       if (due_ns >= clock_ns) break;
       now_ = Moment::of_timeout(due_ns, *flow);
       stats_.timed_out += !flow->closed;
@@ -258,7 +261,7 @@ void FlowTable::expire(uint64_t clock_ns) {
   }
   for (size_t list = 0; list < kFlowLists; ++list) {
     if (const Flow* const flow = flows_.oldest(list)) {
-      next_expiry_ns_ = std::min(next_expiry_ns_, flow->last_seen_ns + timeout_of(list));
+      next_expiry_ns_ = std::min(next_expiry_ns_, expiry_of(*flow));
     }
   }
 }

@@ -90,7 +90,7 @@ class FlowTable {
   void count(FlowRef place, const Packet& packet, const Report& report);
   size_t release(Flow& flow, Ending why);
   FlowList list_for(const Flow& flow) const;
-  uint64_t timeout_of(size_t list) const;
+  uint64_t expiry_of(const Flow& flow) const;
   void expire(uint64_t clock_ns);
   void take_memory(Flow& flow, Ending why);
   void erase(Flow& flow, Ending why);

@@ -199,7 +199,7 @@ void bind_workers(nb::module_& module) {
       .def("tick", [](Worker& self,
                       uint64_t clock_ns) { return change(self, [&] { self.tick(clock_ns); }); })
       .def("collect_counts",
-           [](Worker& self) { return change(self, [&] { self.collect_counts(UINT64_MAX); }); })
+           [](Worker& self) { return change(self, [&] { self.collect_all_counts(); }); })
       .def("finish", [](Worker& self) { return change(self, [&] { self.finish(); }); })
       .def("stats", stats)
       .def("profile", profile);

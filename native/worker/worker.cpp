@@ -187,7 +187,7 @@ void Worker::tick(uint64_t clock_ns) {
 
 void Worker::finish() {
   plugins_.close_all([&] { run_plugins(); });
-  collect_counts(UINT64_MAX);
+  collect_all_counts();
   flows_.finish();
   decoder_.fragments().advance(UINT64_MAX);
   end_batch(0);

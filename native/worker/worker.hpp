@@ -48,7 +48,13 @@ class Worker {
   void count_tunnel(const Report& report);
   // Asks the switch for the counts of the released flows that are due by then.
   void collect_counts(uint64_t clock_ns) {
-    while (!collections_.empty() && collections_.front().due_ns <= clock_ns) collect_next();
+    while (!collections_.empty() && collections_.front().due_ns <= clock_ns) {
+      advance(collections_.front().due_ns, 0);  // earlier timers go first
+      collect_next();
+    }
+  }
+  void collect_all_counts() {
+    while (!collections_.empty()) collect_next();
   }
   // Runs the plugins on the frames that wait for them, and lets time pass.
   void end_batch(uint64_t clock_ns);

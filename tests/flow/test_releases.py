@@ -93,6 +93,16 @@ def test_a_slow_flow_keeps_its_one_record(pause):
     assert share_given([*opening, *timed]) <= (0.2 if pause < 10 else 1)
 
 
+def test_asking_for_counts_does_not_put_off_another_flow_s_end():
+    lossy = Session(("10.9.9.9", 999)).up(b"GET / HTTP/1.1\r\n")
+    lossy.send(0, b"lost")
+    lossy.up(b"Host: a\r\n").down(b"")
+    later = [(SECOND * at, Session(("10.9.9.9", at)).frames[0]) for at in (20, 21, 607, 608)]
+    frames = [*encrypted().down(*[BODY] * 9).frames, *lossy.frames, *later]
+    flows = run(deploy(RULES), frames).of_type("flow")
+    assert [each["flow"]["reason"] for each in flows if each["src_port"] == 999] == ["timeout"]
+
+
 @pytest.mark.parametrize("midstream", [False, True])
 def test_a_flow_is_followed_after_more_than_any_window(midstream):
     session = encrypted()
