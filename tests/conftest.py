@@ -20,6 +20,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(_LONGEST))
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold a timestamp, and all processes must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
+
+
 def _need(available, what):
     if available:
         return
