@@ -12,12 +12,19 @@ from support.commands import mobius  # noqa: F401
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# These reach a switch by TCP. Later tests enter network namespaces, and a gRPC thread that starts
+# in one stays there.
+_FIRST = ("embedded/test_server", "embedded/test_command")
 # Several processes take the files in turn, and these take minutes.
 _LONGEST = ("labs/test_labs", "tofino/test_ptf", "test_pipeline", "test_ptf", "stream/test_fuzz")
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(_LONGEST))
+    def turn(item):
+        name = item.nodeid.removeprefix("tests/")
+        return not name.startswith(_FIRST), not name.startswith(_LONGEST)
+
+    items.sort(key=turn)
 
 
 def pytest_make_parametrize_id(val, argname):
