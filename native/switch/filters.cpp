@@ -46,6 +46,23 @@ GramFilter::GramFilter(const std::vector<Prefix>& prefixes) {
   }
 }
 
+std::optional<NibbleFilter> nibble_filter(const std::vector<Prefix>& prefixes) {
+  if (prefixes.size() > 2 * NibbleFilter::kBuckets) return {};
+  NibbleFilter filter{};
+  for (size_t number = 0; number < prefixes.size(); ++number) {
+    const Prefix& prefix = prefixes[number];
+    for (size_t at = 0; at < NibbleFilter::kBytes; ++at) {
+      const int free_bits = 8 - std::clamp<int>(prefix.length - 8 * at, 0, 8);
+      const int first = key_of(prefix)[at] >> free_bits << free_bits;
+      for (int byte = first; byte < first + (1 << free_bits); ++byte) {
+        filter.high[at][byte >> 4] |= 1 << number % NibbleFilter::kBuckets;
+        filter.low[at][byte & 15] |= 1 << number % NibbleFilter::kBuckets;
+      }
+    }
+  }
+  return filter;
+}
+
 LongFilter::LongFilter(const std::vector<Prefix>& prefixes)
     : shift_(64 - std::bit_width(4 * prefixes.size() + 4)),
       lengths_(size_t{1} << (64 - shift_), kMostBytes),

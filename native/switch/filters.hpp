@@ -1,7 +1,8 @@
-// What spares a sweep most of its lookups. Neither kind ever stops a key that a prefix matches.
+// What spares a sweep most of its lookups. No kind ever stops a key that a prefix matches.
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "include/lookup.hpp"
 #include "layout.hpp"
@@ -24,6 +25,9 @@ class GramFilter {
   std::vector<uint32_t> cells_;
   uint32_t cell_factor_, cell_shift_, bit_factor_;
 };
+
+// Nothing if there are so many prefixes that it would let too much through.
+std::optional<NibbleFilter> nibble_filter(const std::vector<Prefix>& prefixes);
 
 // For prefixes of four bytes or more. A key's first four say how many bytes all the prefixes that
 // may start so have, up to sixteen, and the hash of that many must be known.

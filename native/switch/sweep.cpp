@@ -31,24 +31,25 @@ Prefilter::Prefilter(const SweepGroup& group, const std::vector<bool>& chosen) :
     const Prefix& prefix = group.rows[i].prefix;
     if (chosen[i]) (prefix.length < 32 ? short_ones : long_ones).push_back(prefix);
   }
-  if (!long_ones.empty()) filters[filter_count++] = long_grams_.emplace(long_ones).view();
-  if (short_ones.empty()) {
+  if (!long_ones.empty()) {
+    long_grams = long_grams_.emplace(long_ones).view();
     second_filter_.emplace(long_ones);
-  } else {
-    filters[filter_count++] = short_grams_.emplace(short_ones).view();
+  }
+  if (!short_ones.empty()) {
+    short_grams = short_grams_.emplace(short_ones).view();
+    if ((nibbles_ = nibble_filter(short_ones))) nibbles = &*nibbles_;
   }
   for (size_t at = 0; at < group.positions.size(); ++at) {
     busy_defaults |= Word{group.positions[at].busy_default != nullptr} << at;
   }
 }
 
-size_t Prefilter::apply(Word open, const void* window, Hit* hits) const {
+size_t Prefilter::apply(Openings sifted, const void* window, Hit* hits) const {
   const auto* bytes = static_cast<const uint8_t*>(window);
-  if (second_filter_) {
-    for (Word left = open & ~busy_defaults; left; left &= left - 1) {
-      const size_t at = std::countr_zero(left);
-      open ^= Word{!second_filter_->passes(bytes + at)} << at;
-    }
+  Word open = sifted.others;
+  for (Word left = sifted.by_long; left; left &= left - 1) {
+    const size_t at = std::countr_zero(left);
+    open |= Word{second_filter_->passes(bytes + at)} << at;
   }
   size_t count = 0;
   for (; open; open &= open - 1) {

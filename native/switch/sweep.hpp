@@ -34,13 +34,14 @@ class Prefilter final : public SweepView {
   Prefilter(const SweepGroup& group, const std::vector<bool>& chosen);
   Prefilter(const Prefilter&) = delete;
 
-  size_t apply(Word open, const void* window, Hit* hits) const override;
+  size_t apply(Openings open, const void* window, Hit* hits) const override;
 
  private:
   const SweepGroup& group_;
   // Short prefixes have a filter of their own, or they would blunt the one for long prefixes.
   std::optional<GramFilter> long_grams_, short_grams_;
-  std::optional<LongFilter> second_filter_;  // only if no prefix is short
+  std::optional<NibbleFilter> nibbles_;
+  std::optional<LongFilter> second_filter_;
 };
 
 class Sweep {

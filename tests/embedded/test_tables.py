@@ -1,6 +1,7 @@
 """Every kind of index against a linear search, while entries come and go."""
 
 import threading
+from itertools import product
 from random import Random
 
 import pytest
@@ -94,6 +95,28 @@ def test_a_row_of_sliding_tables_acts_as_each_would_alone(shortest):
             if found := [(each[1], mark) for each, mark in lane.items() if within(each, key, 72)]:
                 trail = trail * 31 + max(found)[1]
         assert answer(switch, op=19, a=text)[1] == trail
+
+
+@pytest.mark.parametrize("count", [1, 8, 16, 17])
+def test_a_few_short_prefixes_are_found_beside_long_ones(count):
+    crawler, random = program("crawler"), Random(count)
+    for _ in range(12):
+        switch = crawler.switch()
+        lengths = [*(random.randint(5, 31) for _ in range(count)), 32, 50, 72]
+        prefixes = {cut(random.getrandbits(72), length, 72) for length in lengths}
+        tags = {prefix: tag for tag, prefix in enumerate(sorted(prefixes), 1)}
+        for lane, (prefix, tag) in product(range(8), tags.items()):
+            entity = crawler.entry(f"look{lane}.words", [0, prefix], "note", 1, 0, 0, tag)
+            switch.write(request([entity]))
+        for place, (value, length) in product(range(8), tags):
+            word = (value | random.getrandbits(72 - length)).to_bytes(9)
+            text, trail = random.randbytes(place) + word + random.randbytes(7 - place), 0
+            for lane in range(8):
+                key = int.from_bytes(text[lane : lane + 9])
+                if found := [(each[1], tag) for each, tag in tags.items() if within(each, key, 72)]:
+                    trail = (trail * 31 + max(found)[1] + lane) % 2**32
+            (frame,) = answers(switch, question(0, 1, text))
+            assert int.from_bytes(frame[:4]) == trail
 
 
 def test_a_round_finds_every_entry_that_can_act_in_however_many_contexts():

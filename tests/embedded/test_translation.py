@@ -7,12 +7,14 @@ from finsy.proto import p4i
 from mobius._shared.batch import Record, pack, unpack
 from mobius.embedded import EmbeddedSwitch, StatusError
 from mobius.embedded.programs import compile_program
+from mobius.embedded.translate import values as v
 from mobius.embedded.translate.build import translate
 from mobius.embedded.translate.checks import ProgramError
 from mobius.embedded.translate.reader import read_program
 from mobius.embedded.translate.rounds import find_rounds
 from mobius.embedded.translate.sweeps import find_sweeps
 from mobius.embedded.translate.values import Variable
+from mobius.embedded.translate.wires import reversed_word
 from support.embedded_programs import program
 
 
@@ -72,6 +74,18 @@ def test_passes_that_must_resubmit_are_compiled_apart():
     guards = {turn.value: list(turn.guards.values()) for turn in crawler.rounds}
     assert {value: len(each) for value, each in guards.items()} == {0: 0, 1: 1, 2: 0}
     assert [leaf.width for leaf in guards[1][0].leaves() if isinstance(leaf, Variable)] == [32]
+
+
+def test_bytes_that_are_turned_round_are_recognised():
+    field = Variable(80)
+
+    def arranged(order):
+        bytes_ = (v.low_bits(v.binary(">>", v.read(field), v.const(8 * at)), 8) for at in order)
+        return v.assemble(zip(bytes_, range(0, 64, 8), strict=True))
+
+    assert reversed_word(arranged(range(8, 0, -1)), 0) == (field, 8)
+    assert reversed_word(arranged(range(8)), 0) is None
+    assert reversed_word(arranged([7, 6, 5, 3, 4, 2, 1, 0]), 0) is None
 
 
 def test_a_compiled_program_is_cached(tmp_path, monkeypatch):

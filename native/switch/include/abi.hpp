@@ -74,6 +74,18 @@ struct Filter {
   uint32_t cell_factor, cell_shift, bit_factor;
 };
 
+// For up to three first bytes of a few prefixes: which of eight buckets each nibble allows.
+struct NibbleFilter {
+  static constexpr size_t kBytes = 3, kBuckets = 8;
+  uint8_t high[kBytes][16], low[kBytes][16];
+};
+
+// The positions of a window that a filter has let through.
+struct Openings {
+  Word by_long;  // these have a second filter to pass
+  Word others;
+};
+
 struct Hit {
   size_t lane;
   const Word* record;
@@ -87,11 +99,11 @@ using Guard = bool (*)(const Word* context, const Word* record);
 class SweepView {
  public:
   // Applies the tables at the `open` positions of a window, and lists those with work to do.
-  virtual size_t apply(Word open, const void* window, Hit* hits) const = 0;
+  virtual size_t apply(Openings open, const void* window, Hit* hits) const = 0;
 
-  Word busy_defaults = 0;  // positions at which even a miss has an action to run
-  size_t filter_count = 0;
-  Filter filters[2];
+  Word busy_defaults = 0;                 // positions at which even a miss has an action to run
+  Filter long_grams{}, short_grams{};     // with no cells if there is no such prefix
+  const NibbleFilter* nibbles = nullptr;  // a quicker stand-in for `short_grams`
 
  protected:
   ~SweepView() = default;

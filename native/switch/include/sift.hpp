@@ -3,7 +3,7 @@
 // A key's *gram* is its first four bytes, or fewer. The grams at two neighbouring positions share
 // all but a byte each, and those shared bytes pick a cell: one load serves both. Each gram's own
 // hash then picks two bits of the cell. A factor's low zero bits push out the bytes that do not
-// count.
+// count. A few short prefixes need no loads at all: each nibble picks a byte of a vector.
 #pragma once
 
 #include "bits.hpp"
@@ -61,6 +61,24 @@ MOBIUS_INLINE uint32_t sift_words(const Filter& filter, const Word* words) {
   return __builtin_ia32_pmovmskb256(Chars(__builtin_ia32_packsswb256(first, second)));
 }
 
+MOBIUS_INLINE uint32_t sift_nibbles(const NibbleFilter& filter, const Word* words) {
+  const Words4 front = {words[0], words[1], words[2], words[3]};
+  const Words4 next = {words[1], words[2], words[3], words[4]};
+  const auto look_up = [](const uint8_t* table, Words4 nibbles) {
+    const Word first = load_raw<Word>(table), second = load_raw<Word>(table + 8);
+    return __builtin_ia32_pshufb256(Chars(Words4{first, second, first, second}),
+                                    Chars(nibbles) & 15);
+  };
+  const auto allowed = [&](size_t at, Words4 bytes) {
+    return look_up(filter.high[at], bytes >> 4) & look_up(filter.low[at], bytes);
+  };
+  const Chars buckets = allowed(0, front) & allowed(1, front << 8 | next >> 56) &
+                        allowed(2, front << 16 | next >> 48);
+  constexpr Chars kInOrder = {7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8,
+                              7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8};
+  return ~__builtin_ia32_pmovmskb256(__builtin_ia32_pshufb256(buckets, kInOrder) == 0);
+}
+
 #else
 
 MOBIUS_INLINE uint32_t sift_words(const Filter& filter, const Word* words) {
@@ -78,16 +96,24 @@ MOBIUS_INLINE uint32_t sift_words(const Filter& filter, const Word* words) {
 
 #endif
 
+MOBIUS_INLINE uint32_t sift_short(const SweepView& view, const Word* words) {
+#ifdef __AVX2__
+  if (view.nibbles) return sift_nibbles(*view.nibbles, words);
+#endif
+  return view.short_grams.cells ? sift_words(view.short_grams, words) : 0;
+}
+
 // A bit for each position of a window at which a lane may have something to do. The
 // words are in order, and the first byte of each is its highest.
 template <size_t kLanes>
-MOBIUS_INLINE Word sift(const SweepView& view, const Word* window) {
-  Word open = view.busy_defaults;
-  for (size_t i = 0; i < view.filter_count; ++i) {
-    open |= sift_words(view.filters[i], window);
-    if (kLanes > 32) open |= Word{sift_words(view.filters[i], window + 4)} << 32;
+MOBIUS_INLINE Openings sift(const SweepView& view, const Word* window) {
+  Openings open{0, view.busy_defaults};
+  for (size_t first = 0; first < kLanes; first += 32, window += 4) {
+    if (view.long_grams.cells) open.by_long |= Word{sift_words(view.long_grams, window)} << first;
+    open.others |= Word{sift_short(view, window)} << first;
   }
-  return open & ~Word{0} >> (64 - kLanes);
+  constexpr Word kEveryLane = ~Word{0} >> (64 - kLanes);
+  return {open.by_long & kEveryLane, open.others & kEveryLane};
 }
 
 }  // namespace mobius::embedded

@@ -7,6 +7,7 @@ from . import values as v
 from .checks import ProgramError
 from .manifest import words
 from .values import Expr, Header, HeaderField, Variable, ones
+from .wires import reversed_word
 
 Word = int | str  # a constant, or the name of a C++ value
 
@@ -131,6 +132,8 @@ class Evaluator:
             return self.let(
                 f"{condition} ? {self.word(a, low, width)} : {self.word(b, low, width)}"
             )
+        if op == "|" and width == 64 and (origin := reversed_word(value, low)):
+            return self.let(f"as_bytes({code(self._leaf(*origin, 64))})")
         if op in ("&", "|", "^"):
             second = self.bits(b, low, width)
             if op == "&" and second == 0:

@@ -271,9 +271,8 @@ class Body:
         else:
             self._aim(sweep, v.TRUE, inputs)
         write(f"const Word front[] = {{{', '.join(window(inputs, 1 + 4 * -(-lanes // 32)))}}};")
-        with self.scope(
-            f"if (const Word open = sift<{lanes}>(*view, front)) [[unlikely]] "
-        ) as rare:
+        write(f"const Openings open = sift<{lanes}>(*view, front);")
+        with self.scope("if (open.by_long | open.others) [[unlikely]] ") as rare:
             whole = (f"as_bytes({word})" for word in window(rare, words(sweep.window_bits) + 2))
             write(f"const Word window[] = {{{', '.join(whole)}}};")
             write(f"Hit hits[{lanes}];")

@@ -32,6 +32,16 @@ def wires(value: v.Expr, low: int, width: int) -> list[Wire]:
     return [None if bit >= 0 else 0 for bit in span]
 
 
+def reversed_word(value: v.Expr, low: int) -> tuple[v.Leaf, int] | None:
+    """The field and its lowest bit, if these 64 bits are eight of its bytes in reverse."""
+    (origin,) = wires(value, low + 56, 1)
+    if not isinstance(origin, tuple):
+        return None
+    leaf, start = origin
+    expected = ((leaf, start + (bit ^ 56)) for bit in range(64))
+    return origin if wires(value, low, 64) == list(expected) else None
+
+
 def from_wires(bits: list[Wire]) -> v.Expr:
     """The value with these bits, none of which is computed."""
 
