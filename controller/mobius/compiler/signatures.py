@@ -1,9 +1,9 @@
 """Rules as a short chain of searches.
 
-Inline, the chain starts with the drop rules that the switch can decide alone. Then come all
-patterns of four bytes or more, and last the shorter ones, which are kept apart because most of
-them apply only near a payload's start. Flagging searches fold case, so one search serves both
-kinds of pattern; the host sorts out the rest.
+Inline, the chain starts with the drop rules that the switch can decide alone. One search then
+reads whole payloads. Short patterns that apply only near a payload's start have a last search of
+their own, since they would hit all along it in vain. Flagging searches fold case, so one search
+serves both kinds of pattern; the host sorts out the rest.
 """
 
 import enum
@@ -68,11 +68,11 @@ class Search:
         pattern = trigger.pattern.lower() if self.fold else trigger.pattern
         reach = Reach(bit) if trigger.depth is None else Reach(0, bit, trigger.depth)
         self.patterns[pattern] = self.patterns.get(pattern, Reach()).joined(reach)
-        if trigger.depth is None or trigger.depth > SHALLOW_DEPTH:
-            self.deep |= bit
-        else:
+        if _is_shallow(trigger):
             self.shallow |= bit
-            self.depth = max(self.depth, trigger.depth)
+            self.depth = max(self.depth, reach.depth)
+        else:
+            self.deep |= bit
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,11 @@ class Signatures:
 def commonness(trigger: Trigger) -> tuple[int, int]:
     """Sorts first the triggers that ordinary traffic is likeliest to meet."""
     variety = len(set(trigger.pattern.lower()))
-    anchored = trigger.depth is not None and trigger.depth <= SHALLOW_DEPTH
-    return variety + anchored, len(trigger.pattern)
+    return variety + _is_shallow(trigger), len(trigger.pattern)
+
+
+def _is_shallow(trigger: Trigger) -> bool:
+    return trigger.depth is not None and trigger.depth <= SHALLOW_DEPTH
 
 
 def compile_signatures(
@@ -162,7 +165,8 @@ def _flagging_searches(triggers: list[Trigger], sorter: Classes, bits: int) -> l
     masks = sorter.share([[scope] for scope in by_scope], bits - header_bits)
     for bit, members in zip(masks, by_scope.values(), strict=True):
         for trigger in members:
-            (short if len(trigger.pattern) <= SHORT_PATTERN else long).add(trigger, bit)
+            is_apart = len(trigger.pattern) <= SHORT_PATTERN and _is_shallow(trigger)
+            (short if is_apart else long).add(trigger, bit)
     return [long, short]
 
 
