@@ -43,15 +43,18 @@ void Head::set_line(std::string_view line, bool is_request) {
   words_[2] = span_in(line_, rest);
 }
 
+void Head::expect(size_t bytes) {
+  constexpr size_t kUsualHead = 512, kUsualLine = 24;
+  if (!raw_.empty()) return;
+  raw_.reserve(std::min(bytes, kUsualHead));
+  fields_.reserve(std::min(bytes, kUsualHead) / kUsualLine);
+}
+
 bool Head::add_field_line(std::string_view line) {
   const size_t colon = line.find(':');
   if (raw_.size() + line.size() > kLongestHead || fields_.size() >= kMostFields) {
     const std::string_view name = trimmed(line.substr(0, colon));
     if (line.size() > kLongestSpareLine || !decides_framing(name) || find(name)) return false;
-  }
-  if (raw_.empty()) {
-    raw_.reserve(512);
-    fields_.reserve(12);
   }
   raw_ += line;
   line = std::string_view(raw_).substr(raw_.size() - line.size());
@@ -73,11 +76,16 @@ bool Head::add_field_line(std::string_view line) {
 }
 
 void Head::extend(Field& field, std::string_view separator, std::string_view more) {
-  joined_bytes_ -= field.joined.empty() ? 0 : field.joined.capacity();
-  if (field.joined.empty()) field.joined = cut(raw_, field.value);
-  field.joined.append(separator).append(field.joined.empty() ? without_leading_space(more) : more);
-  while (field.joined.ends_with(' ') && separator.empty()) field.joined.pop_back();
-  joined_bytes_ += field.joined.empty() ? 0 : field.joined.capacity();
+  if (field.joined) {
+    joined_bytes_ -= field.joined->capacity();
+  } else {
+    field.joined = std::make_unique<std::string>(cut(raw_, field.value));
+    joined_bytes_ += sizeof(std::string);
+  }
+  std::string& joined = *field.joined;
+  joined.append(separator).append(joined.empty() ? without_leading_space(more) : more);
+  while (joined.ends_with(' ') && separator.empty()) joined.pop_back();
+  joined_bytes_ += joined.capacity();
 }
 
 std::optional<std::string_view> Head::find(std::string_view name) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ class Head {
  public:
   // A request's method, target and protocol; a response's protocol, status and reason.
   void set_line(std::string_view line, bool is_request);
+  // Makes room for a head that ends within so many bytes, or soon after.
+  void expect(size_t bytes);
   // `line` has its line end. False if there was no room for it.
   bool add_field_line(std::string_view line);
   void add_blank_line(std::string_view line) { raw_ += line; }
@@ -39,7 +42,7 @@ class Head {
   };
   struct Field {
     Span name, value;
-    std::string joined;  // the value, once it has several parts
+    std::unique_ptr<std::string> joined;  // the value, once it has several parts
   };
 
   static std::string_view cut(std::string_view text, Span span) {
@@ -49,7 +52,7 @@ class Head {
     return {uint32_t(part.data() - text.data()), uint32_t(part.size())};
   }
   std::string_view value_of(const Field& field) const {
-    return field.joined.empty() ? cut(raw_, field.value) : field.joined;
+    return field.joined ? *field.joined : cut(raw_, field.value);
   }
   void extend(Field& field, std::string_view separator, std::string_view more);
 

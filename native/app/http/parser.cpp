@@ -50,6 +50,7 @@ size_t HttpParser::read_line(Direction direction, std::string_view text, int64_t
     add_to_body(direction, as_bytes(std::exchange(side.line, {})));
     return 0;
   }
+  if (side.state == State::kFields) side.exchange->heads[direction].expect(text.size());
   const size_t end = text.find('\n');
   const std::string_view piece = text.substr(0, end == text.npos ? end : end + 1);
   if (side.line.empty() && end != text.npos && piece.size() <= kLongestLine) {
