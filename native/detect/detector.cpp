@@ -51,7 +51,9 @@ Arrival Detector::begin(const Packet& packet, FlowRef place, const Report& repor
   stats_.payload_bytes += context.payload.size();
   evaluated_ = false;
   rejected_ = {};
-  packet_.emplace(Inspection{context, place, {report.packet, 0, cause_of(report, packet, place)}});
+  packet_.emplace(context, place);
+  packet_->arrival.packet = report.packet;
+  packet_->arrival.cause = cause_of(report, packet, place);
   packet_->has_packet = true;
   packet_->reads_payload = !packet.is_tunnel && !report.is_ciphertext();
   return packet_->arrival;

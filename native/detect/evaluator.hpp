@@ -20,6 +20,9 @@ struct Reading {
 
 // Something to evaluate: a packet, new bytes of a stream, both at once, or a stream's pause.
 struct Inspection {
+  Inspection(const PacketContext& context, FlowRef place, Arrival arrival = {})
+      : context(context), place(place), arrival(arrival) {}
+
   const PacketContext& context;
   FlowRef place;
   Arrival arrival;

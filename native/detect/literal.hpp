@@ -45,10 +45,12 @@ class Literal {
     };
     int64_t at = from;
     for (; at + 16 + last <= to; at += 16) {
-      const auto hits = first(at) & middle(at) & final(at) & 1;
-      for (const int half : {0, 8}) {
-        for (auto left = load<uint64_t>(reinterpret_cast<const char*>(&hits) + half); left;
-             left &= left - 1) {
+      using Halves = uint64_t __attribute__((vector_size(16)));
+      const auto hits = Halves(first(at) & middle(at) & final(at) & 1);
+      if (!(hits[0] | hits[1])) [[likely]]
+        continue;
+      for (const auto& [half, found] : {std::pair(0, hits[0]), std::pair(8, hits[1])}) {
+        for (uint64_t left = found; left; left &= left - 1) {
           const int64_t start = at + half + std::countr_zero(left) / 8;
           if (is_at(start)) return work += start - from, start + size();
         }

@@ -122,9 +122,8 @@ bool TransactionEvaluator::has_grown(Progress& progress, bool& is_urgent) {
   int64_t most_new = 0;
   bool has_news = false;
   auto searched = progress.searched.begin();
-  for (const InputId id : group_->watched) {
+  for (const InputId id : group_->growing) {
     const TransactionIndex::Input& input = group_->inputs[id];
-    if (!input.grows()) continue;
     const Searched had = searched == progress.searched.end() ? Searched{} : *searched++;
     if (stage_ < input.buffer->stages[inspection_->direction]) continue;
     const auto values = values_of(id, false);
@@ -140,39 +139,53 @@ bool TransactionEvaluator::has_grown(Progress& progress, bool& is_urgent) {
   return has_news;
 }
 
-// Fills `candidates_` with those that wait, and those whose fast patterns have now come.
-void TransactionEvaluator::gather(Progress& progress) {
-  found_.clear();
-  if (!progress.stage) found_ = group_->unfiltered;
-  size_t growing = 0;
-  for (const InputId id : group_->watched) {
+// Adds to `found_` the rules whose fast patterns are in what has come since `had`.
+void TransactionEvaluator::search(InputId id, Searched had) {
+  const TransactionIndex::Input& input = group_->inputs[id];
+  // A transform moves bytes, so its result is searched whole.
+  const auto values = values_of(id, true);
+  for (size_t at = had.values - (had.values > 0); at < values.size(); ++at) {
+    const bool goes_on = at + 1 == had.values && input.transforms->empty();
+    const size_t known = goes_on ? std::min<size_t>(had.last_size, values[at].bytes.size()) : 0;
+    const Bytes fresh = values[at].bytes.subspan(known - std::min(known, kLongestFastPattern - 1));
+    input.patterns.find(fresh, evaluator_.scratch(), found_);
+    evaluator_.costs().work += fresh.size();
+  }
+}
+
+void TransactionEvaluator::search_whole(const Progress& progress) {
+  if (progress.stage == stage_) return;
+  for (const InputId id : group_->whole) {
+    const app::Stage from = group_->inputs[id].buffer->stages[inspection_->direction];
+    if (progress.stage < from && from <= stage_) search(id, {});
+  }
+}
+
+void TransactionEvaluator::search_growing(Progress& progress) {
+  for (size_t place = 0; place < group_->growing.size(); ++place) {
+    const InputId id = group_->growing[place];
     const TransactionIndex::Input& input = group_->inputs[id];
-    const app::Stage from = input.buffer->stages[inspection_->direction];
-    const size_t place = input.grows() ? growing++ : 0;
-    if (stage_ < from || (!input.grows() && progress.stage >= from)) continue;
-    Searched had;
-    if (input.grows() && place < progress.searched.size()) had = progress.searched[place];
-    if (input.grows() && stage_ != app::kComplete) {
-      progress.searched.resize(std::max(progress.searched.size(), growing));
+    if (stage_ < input.buffer->stages[inspection_->direction]) continue;
+    const Searched had = place < progress.searched.size() ? progress.searched[place] : Searched{};
+    if (stage_ != app::kComplete) {
       const auto values = values_of(id, false);
+      progress.searched.resize(group_->growing.size());
       if (!values.empty()) {
         progress.searched[place] = {uint32_t(values.size()), uint32_t(values.back().bytes.size()),
                                     values.back().is_growing};
       }
       if (progress.searched[place] == had) continue;
     }
-    if (input.patterns.empty()) continue;
-    // A transform moves bytes, so its result is searched whole.
-    const auto values = values_of(id, true);
-    for (size_t at = had.values - (had.values > 0); at < values.size(); ++at) {
-      const bool goes_on = at + 1 == had.values && input.transforms->empty();
-      const size_t known = goes_on ? std::min<size_t>(had.last_size, values[at].bytes.size()) : 0;
-      const Bytes fresh =
-          values[at].bytes.subspan(known - std::min(known, kLongestFastPattern - 1));
-      input.patterns.find(fresh, evaluator_.scratch(), found_);
-      evaluator_.costs().work += fresh.size();
-    }
+    if (!input.patterns.empty()) search(id, had);
   }
+}
+
+// Fills `candidates_` with those that wait, and those whose fast patterns have now come.
+void TransactionEvaluator::gather(Progress& progress) {
+  found_.clear();
+  if (!progress.stage) found_ = group_->unfiltered;
+  search_whole(progress);
+  search_growing(progress);
   if (found_.empty()) return void(candidates_ = progress.waiting);
   std::ranges::sort(found_);
   found_.erase(std::unique(found_.begin(), found_.end()), found_.end());

@@ -45,7 +45,7 @@ class TransactionEvaluator {
     std::optional<app::Stage> stage;  // at the latest inspection
     std::vector<Candidate> waiting;   // by rule
     std::vector<uint64_t> fired;      // the signatures' keys, which outlast a reload
-    std::vector<Searched> searched;   // for each watched input that grows
+    std::vector<Searched> searched;   // for each input that grows
     int64_t credit = 0;               // work that it may cause before more bytes earn more
     int64_t paid_for = 0;             // how long its longest growing value was
     uint64_t state_version = 0;
@@ -57,6 +57,9 @@ class TransactionEvaluator {
 
   std::span<app::Values::Value> values_of(InputId id, bool is_transformed);
   bool has_grown(Progress& progress, bool& is_urgent);
+  void search_whole(const Progress& progress);
+  void search_growing(Progress& progress);
+  void search(InputId id, Searched had);
   void gather(Progress& progress);
   Outcome decide(Candidate& candidate, Progress& progress);
   Outcome match_part(const Tests& tests, InputId input);
@@ -75,7 +78,7 @@ class TransactionEvaluator {
     uint64_t read_in = 0, transformed_in = 0;
     app::Values values;
   };
-  std::deque<Cached> cache_;  // by InputId
+  std::vector<Cached> cache_;  // by InputId
   std::vector<RuleId> found_;
   std::vector<Candidate> candidates_;
 };

@@ -69,7 +69,11 @@ TransactionIndex::TransactionIndex(const std::vector<Rule>& rules, const std::st
       for (InputId id = 0; id < group.inputs.size(); ++id) {
         Input& input = group.inputs[id];
         input.patterns.compile(cache);
-        if (input.buffer && (input.grows() || !input.patterns.empty())) group.watched.push_back(id);
+        if (input.buffer && input.grows()) {
+          group.growing.push_back(id);
+        } else if (!input.patterns.empty()) {
+          group.whole.push_back(id);
+        }
       }
     }
   }

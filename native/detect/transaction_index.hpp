@@ -22,7 +22,8 @@ class TransactionIndex {
   // The rules of one protocol and direction.
   struct Group {
     std::vector<Input> inputs;       // by InputId
-    std::vector<InputId> watched;    // those that have patterns, or grow
+    std::vector<InputId> whole;      // those that have patterns, and come in one piece
+    std::vector<InputId> growing;    // those that come bit by bit
     std::vector<RuleId> unfiltered;  // those that have no fast pattern
     bool empty() const { return inputs.empty(); }
   };

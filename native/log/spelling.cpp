@@ -1,6 +1,6 @@
 #include "log/spelling.hpp"
 
-#include <ctime>
+#include <chrono>
 
 #include "common/encodings.hpp"
 
@@ -42,18 +42,23 @@ std::string formatted(const char* format, auto... values) {
 }  // namespace
 
 std::string timestamp(uint64_t time_ns) {
-  // Events come in bursts, and the date is the costly part.
-  thread_local std::pair<time_t, std::string> latest{-1, ""};
-  if (const time_t seconds = time_ns / kSecond; seconds != latest.first) {
-    tm utc;
-    char text[48];
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S.000000+0000", gmtime_r(&seconds, &utc));
-    latest = {seconds, text};
-  }
-  std::string text = latest.second;
-  auto digit = text.end() - 5;
-  for (unsigned micros = time_ns % kSecond / 1000; micros; micros /= 10)
-    *--digit = '0' + micros % 10;
+  using namespace std::chrono;
+  const microseconds since_epoch(time_ns / 1000);
+  const auto day = floor<days>(since_epoch);
+  const year_month_day date{sys_days(day)};
+  const hh_mm_ss time(since_epoch - day);
+  // strftime would take a tenth of an event's time.
+  std::string text = "0000-00-00T00:00:00.000000+0000";
+  const auto put_before = [&](size_t end, unsigned number) {
+    for (; number; number /= 10) text[--end] = '0' + number % 10;
+  };
+  put_before(4, int(date.year()));
+  put_before(7, unsigned(date.month()));
+  put_before(10, unsigned(date.day()));
+  put_before(13, time.hours().count());
+  put_before(16, time.minutes().count());
+  put_before(19, time.seconds().count());
+  put_before(26, time.subseconds().count());
   return text;
 }
 
