@@ -13,7 +13,7 @@ namespace mobius {
 using Address = std::array<uint8_t, 16>;
 
 constexpr uint8_t kIcmp = 1, kTcp = 6, kUdp = 17, kGre = 47, kEsp = 50, kIcmpV6 = 58, kSctp = 132;
-constexpr uint8_t kFin = 0x01, kSyn = 0x02, kRst = 0x04, kPsh = 0x08, kAck = 0x10, kUrg = 0x20;
+constexpr uint8_t kFin = 0x01, kSyn = 0x02, kRst = 0x04, kPsh = 0x08, kAck = 0x10;
 constexpr uint16_t kEtherIpv4 = 0x0800, kEtherIpv6 = 0x86DD, kEtherBridged = 0x6558;
 constexpr uint16_t kEtherErspan = 0x88BE, kEtherErspan3 = 0x22EB;
 constexpr uint16_t kEtherVnTag = 0x8926, kEtherCiscoTimestamp = 0x8988;

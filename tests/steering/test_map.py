@@ -7,8 +7,6 @@ import pytest
 
 from mobius import MobiusError, Policy
 from mobius.compiler.deployment import prepare
-from mobius.compiler.steering import CoreMap
-from mobius.pipeline import constants as c
 from mobius.policy.settings import Core
 from support.collisions import neighbours
 from support.host_traffic import SECOND, SYN, Talk, ethernet, ip
@@ -100,14 +98,6 @@ def test_a_core_that_a_policy_takes_from_the_middle_moves_no_other_flow():
     assert {old for old, _ in moved(first, cluster.homes(FLOWS))} == {257}
     cluster.install(a=stateless([256, 258, 259, 300]))
     assert set(moved(first, cluster.homes(FLOWS))) == {(257, 300)}
-
-
-def test_the_map_written_out_divides_the_bundles_as_linear_hashing_does():
-    cores = CoreMap.of([1, 2, 3]).plus(4)
-    assert [cores.core_for(bundle) for bundle in range(12)] == [1, 2, 3, 4, 2, 3] * 2
-    before = [cores.core_for(bundle) for bundle in range(c.BUNDLES)]
-    after = [cores.core_for(bundle, down={2}) for bundle in range(c.BUNDLES)]
-    assert set(moved(before, after)) == {(2, 1), (2, 3), (2, 4)}
 
 
 @pytest.mark.parametrize("stateful", [True, False])

@@ -14,6 +14,7 @@ from mobius.runtime.controller import Controller
 from mobius.runtime.frames import Report, names
 from tofino.checker import Checker
 from tofino.chip import Chip
+from tofino.p4info import committed_p4info
 
 PORT_MAP = "1=128,2=136,3=4,4=32,10=260,11=268,256=8,257=16,258=24,cpu=192"
 PROFILE = tofino.profile(PORT_MAP)
@@ -56,7 +57,7 @@ class Bench:
 
     def __init__(self, profile=PROFILE):
         self.profile, program = profile, programs.name_of(profile)
-        pipeline = tofino.with_config(tofino.committed_p4info(program), b"")
+        pipeline = tofino.with_config(committed_p4info(program), b"")
         self.checker = Checker(pipeline.p4info, "bf_switchd")
         self.chip = Chip(self.checker, program, profile.loop_ports)
         self.controller = Controller(self, pipeline)

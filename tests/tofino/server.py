@@ -10,9 +10,9 @@ import grpc
 from finsy.proto import p4r, p4r_grpc, rpc_status
 from google.protobuf import empty_pb2, unknown_fields
 
-from mobius.runtime import tofino
 from tofino.checker import AGENTS, Checker, Refusal
 from tofino.chip import Chip
+from tofino.p4info import committed_p4info
 
 CPU_DEVICE_PORT = 192
 _LARGEST_REQUEST = 64 << 20
@@ -119,7 +119,7 @@ class Server(p4r_grpc.P4RuntimeServicer):
         except Exception:
             self._refuse(context, invalid, "unknown format of the device config")
         program = self.loaded[0].decode()
-        if request.config.p4info != tofino.committed_p4info(program):
+        if request.config.p4info != committed_p4info(program):
             self._refuse(context, invalid, "not the compiler's P4Info")
         self.checker = Checker(request.config.p4info, self.agent)
         self.chip = Chip(self.checker, program, self._loop_ports)

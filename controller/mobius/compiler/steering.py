@@ -36,15 +36,6 @@ class CoreMap:
         """The range of the hash that split buckets use. The others use half of it."""
         return self.base << (len(self.buckets) // self.base).bit_length()
 
-    def core_for(self, bundle: int, down: Collection[int] = ()) -> int:
-        """The map written out, for a target that cannot divide. Some core must be left."""
-        bucket = bundle % self.span
-        core = self.buckets[bucket if bucket < len(self.buckets) else bucket - self.span // 2]
-        if core is None or core in down:
-            part = bundle * constants.SPARE_SLICES // constants.BUNDLES
-            return _heir(part, [each for each in self.cores if each not in down])
-        return core
-
     def plus(self, core: int) -> Self:
         """The core takes a vacant bucket, or else half of the next one to be split."""
         at = self.buckets.index(None) if None in self.buckets else len(self.buckets)

@@ -5,7 +5,7 @@ import json
 import re
 import struct
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,12 +55,6 @@ class _Build(NamedTuple):
 
 
 _BUILD_FILES = f"{_PIPELINE}/tofino.bin", f"{_PIPELINE}/context.json", "bfrt.json", "p4info.txtpb"
-
-
-@cache
-def committed_p4info(program: str) -> p4i.P4Info:
-    text = (files("mobius.pipeline") / f"tna_{program}.txtpb").read_text()
-    return text_format.Parse(text, p4i.P4Info())
 
 
 def manifest(folder: Path, program: str, loop_ports: int) -> dict[str, Any]:
