@@ -8,7 +8,7 @@ import pytest
 from mobius import OUT, Match, Patterns, Policy
 from support.host_traffic import Talk
 from support.host_wrappings import offloaded
-from support.policies import chain, dropping, udp
+from support.policies import chain, dropping, udp, with_rules
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -42,6 +42,20 @@ def test_a_segment_matches_exactly_when_a_pattern_ends_in_it(switch, seed):
     assert [outcome.policy == 2 for outcome in outcomes] == expected
     assert not any(outcome.uncertain for outcome in outcomes)
     assert len(set(expected)) == 2
+
+
+def test_one_search_finds_long_and_short_signatures_anywhere(switch, tmp_path):
+    rules = [
+        'alert udp any any -> any any (content:"yz"; sid:1;)',
+        'alert tcp any any -> any any (content:"wxyz"; sid:2;)',
+        'alert udp any any -> any any (content:"a long one"; sid:3;)',
+        'alert udp any any -> any any (content:"q"; depth:200; sid:4;)',
+    ]
+    switch.install(with_rules(tmp_path, *rules))
+    ends = {b"yz": True, b"wxyz": True, b"a long one": True, b"q": False, b"zy": False}
+    payloads = {end.rjust(900): flags for end, flags in ends.items()} | {b"q".rjust(200): True}
+    outcomes = switch.send(map(udp, payloads))
+    assert [(o.flagged, o.passes) for o in outcomes] == [(flags, 1) for flags in payloads.values()]
 
 
 def offloaded_segment(talk, offset, data):
