@@ -13,12 +13,11 @@ class Literal {
   static constexpr int64_t kAbsent = -1;
 
   Literal() = default;
-  Literal(std::string text, bool nocase) : text_(std::move(text)), free_bits_(text_.size(), 0) {
+  Literal(std::string text, bool nocase) : text_(std::move(text)) {
     for (size_t i = 0; nocase && i < text_.size(); ++i) {
       const char lower = text_[i] | 0x20;
       if (lower < 'a' || lower > 'z') continue;
       text_[i] = lower;
-      free_bits_[i] = 0x20;
       nocase_ = true;
     }
   }
@@ -31,15 +30,16 @@ class Literal {
   int64_t find(const uint8_t* bytes, int64_t from, int64_t to, uint64_t& work) const {
     using Vector = uint8_t __attribute__((vector_size(16)));
     const int64_t last = size() - 1;
-    // Three of its bytes, in locals: `work` could alias the strings, which would be read again.
+    // Three of its bytes, in locals: `work` could alias the string, which would be read again.
     const auto probe = [&](int64_t i) {
-      return [=, free = Vector{} + uint8_t(free_bits_[i]), wanted = Vector{} + uint8_t(text_[i])](
-                 int64_t at) { return (load<Vector>(bytes + at + i) | free) == wanted; };
+      return [=, free = Vector{} + free_bit(i), wanted = Vector{} + uint8_t(text_[i])](int64_t at) {
+        return (load<Vector>(bytes + at + i) | free) == wanted;
+      };
     };
     const auto first = probe(0), middle = probe(last / 2), final = probe(last);
     const auto is_at = [&](int64_t at) {
       int64_t same = 0;
-      while (same <= last && char(bytes[at + same] | free_bits_[same]) == text_[same]) ++same;
+      while (same <= last && char(bytes[at + same] | free_bit(same)) == text_[same]) ++same;
       work += 4 * same;
       return same > last;
     };
@@ -64,7 +64,10 @@ class Literal {
   }
 
  private:
-  std::string text_, free_bits_;
+  // The bit in which a byte may differ from the string's.
+  uint8_t free_bit(int64_t at) const { return (nocase_ & (uint8_t(text_[at] - 'a') < 26)) << 5; }
+
+  std::string text_;
   bool nocase_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import sys
 
 from mobius._shared import native, ranges
 from mobius.errors import Location, MobiusError
@@ -70,7 +71,7 @@ def _msg(draft: Draft, value: str) -> None:
 def _classtype(draft: Draft, value: str) -> None:
     if not re.fullmatch(r"[\w-]+", value):
         raise MobiusError(f"{shown(value)} is not a name")
-    draft.rule.classtype = value.lower()
+    draft.rule.classtype = sys.intern(value.lower())
 
 
 def _free_text(draft: Draft, value: str) -> None:
@@ -83,7 +84,7 @@ def _free_text(draft: Draft, value: str) -> None:
 
 def _metadata(draft: Draft, value: str) -> None:
     _free_text(draft, value)
-    draft.rule.metadata += (readable(value),)
+    draft.rule.metadata += (sys.intern(readable(value)),)  # most rules share theirs
 
 
 def _target(draft: Draft, value: str) -> None:
