@@ -30,6 +30,9 @@ Row = tuple[str, str, str]
 
 def contenders(folder: Path, rules: Path) -> dict[str, Callable[[], Run]]:
     """Each is named for its engine and its capture."""
+    # In memory, or whichever engine comes first may pay for reading the disk.
+    for name in ("tenth", "plain", "encrypted", "flows", "few-flows"):
+        (folder / name).symlink_to(f"/proc/{os.getpid()}/fd/{os.memfd_create(name)}")
     write_repeated(folder / "empty", 0)
     write_repeated(folder / "tenth", SIZE // 10)
     write_repeated(folder / "plain", SIZE)
