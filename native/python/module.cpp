@@ -1,4 +1,6 @@
 // mobius._shared.native: the worker, and what configures it.
+#include <malloc.h>
+
 #include "common/error.hpp"
 #include "python/bindings.hpp"
 
@@ -14,6 +16,8 @@ NB_MODULE(native, module) {
       PyErr_SetObject(type.ptr(), with_file_name(error.what()).ptr());
     }
   });
+  // Gives the system what has been freed, which the allocator would keep.
+  module.def("trim_heap", [] { without_gil([] { return malloc_trim(0); }); });
   bind_captures(module);
   bind_log(module);
   bind_plugins(module);

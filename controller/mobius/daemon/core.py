@@ -91,7 +91,10 @@ class Daemon:
         with self.changing:
             before = self.plan.deployment.rules
             self._change(reread)
-            return rule_changes.count_changes(before, self.plan.deployment.rules)
+            counts = rule_changes.count_changes(before, self.plan.deployment.rules)
+        del before
+        native.trim_heap()
+        return counts
 
     def edit(self, change: Callable[[Plan], State], renewed: str = "") -> None:
         with self.changing:

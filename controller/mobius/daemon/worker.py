@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -112,11 +113,15 @@ class _Follower(threading.Thread):
                 daemon.send({"last_stats": self._stats()})
 
     def _obey(self, order: str, *arguments: Any) -> dict[str, Any]:
-        actions: Any = {"load": self._host.load, "keep": self._host.keep, "stats": self._stats}
+        actions: Any = {"load": self._host.load, "keep": self._keep, "stats": self._stats}
         try:
             return {"result": actions[order](*arguments)}
         except MobiusError as error:
             return {"error": str(error)}
+
+    def _keep(self, names: Sequence[str]) -> None:
+        self._host.keep(names)
+        native.trim_heap()
 
     def _stats(self) -> dict[str, Any]:
         host, (link,) = self._host.stats(), self._links.stats()
