@@ -1,6 +1,6 @@
 """Live traffic and constant changes for 15 minutes: memory must stay flat and the counts add up.
 
-`mobius run` and `mobius serve` are soaked side by side.
+`mobius run` and `mobius serve` are soaked side by side, with all of ET Open.
 `python -m bench.soak [--minutes N] [--rate PACKETS_PER_SECOND]`, as root.
 """
 
@@ -21,6 +21,7 @@ from pathlib import Path
 
 from bench import _live
 from bench._connections import connection
+from bench._corpus import corpus
 from mobius.daemon.statistics import LIVE_REASONS
 
 _WORKERS = (256, 257)
@@ -30,7 +31,7 @@ _MOST_GROWTH = 1.03  # from the middle third of the run to the last
 _POLICY = """
 version: 1
 inline: true
-rules: {{files: soak.rules}}
+rules: {{files: [soak.rules, et-open.rules]}}
 services: {{workers: {{cores: [256, 257]}}, controller: {{cores: cpu}}}}
 acl:
   - {{protocol: tcp, destination_port: 23, action: deny}}
@@ -39,6 +40,7 @@ acl:
 policies: {{words: {{patterns: [unseen-{edition}], match: drop}}}}
 """
 _RULES = 'alert tcp any any -> any any (msg:"planted"; content:"planted-secret"; sid:1;)\n'
+_ANSWER = b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n"
 _FILLER = 'drop tcp any any -> any any (content:"unseen-{0}-{1}"; pcre:"/x{0}/"; sid:{1};)\n'
 
 
@@ -74,7 +76,7 @@ class _Traffic(threading.Thread):
         for client in itertools.count(1):
             port, planted = chance.choice([23, 81, 80, 80, 80, 80]), chance.random() < 0.1
             request = b"GET /%s HTTP/1.0\r\n\r\n" % (b"planted-secret" if planted else b"")
-            reply = chance.randbytes(chance.randrange(1, 12_000))
+            reply = chance.choice([b"", _ANSWER]) + chance.randbytes(chance.randrange(1, 12_000))
             frames = connection([(True, request), (False, reply)], client, port)
             if port == 23:  # no server answers a SYN that is denied
                 frames = frames[:1]
@@ -154,6 +156,7 @@ def _start_and_soak(command: str, seconds: float, rate: float) -> list[str]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(_live.private_links(_PORTS))
         _write_files(folder, 0, rules_too=True)
+        (folder / "et-open.rules").symlink_to(corpus("rules/et-open.rules").resolve())
         words, pids = ["-c", str(folder / "policy.yaml")], {}
         if command == "run":
             words += ["--inline", "-i", "s1", "-i", "s2"]
