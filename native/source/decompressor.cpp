@@ -8,7 +8,6 @@ namespace mobius {
 namespace {
 
 constexpr uint8_t kFirstByteOfGzip = 0x1F;
-constexpr size_t kBlockBytes = 64 << 10;
 constexpr int kStopCheckMilliseconds = 50;
 
 bool has_input(int descriptor, int milliseconds) {
@@ -25,20 +24,19 @@ Decompressor::Decompressor(const std::string& path, const std::atomic<bool>& sto
                   name_),
       is_pipe_(lseek(descriptor_, 0, SEEK_CUR) < 0),
       stopping_(stopping),
-      stored_(kBlockBytes),
       archive_(archive_read_new(), archive_read_free) {
   if (!archive_) throw std::bad_alloc();
   at_end_ = !open_archive();
   ready_ = next_block();
   if (ready_.empty() || ready_[0] != kFirstByteOfGzip) return;
   if (inflateInit2(&gzip_, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
-  inflated_.resize(kBlockBytes);
+  is_gzip_ = true;
   gzip_.next_in = const_cast<uint8_t*>(ready_.data());
   gzip_.avail_in = std::exchange(ready_, {}).size();
 }
 
 Decompressor::~Decompressor() {
-  if (!inflated_.empty()) inflateEnd(&gzip_);
+  if (is_gzip_) inflateEnd(&gzip_);
 }
 
 bool Decompressor::open_archive() {
@@ -107,7 +105,7 @@ Bytes Decompressor::inflate_some() {
 }
 
 Bytes Decompressor::peek() {
-  if (ready_.empty()) ready_ = inflated_.empty() ? next_block() : inflate_some();
+  if (ready_.empty()) ready_ = is_gzip_ ? inflate_some() : next_block();
   return ready_;
 }
 

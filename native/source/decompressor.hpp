@@ -3,6 +3,7 @@
 
 #include <zlib.h>
 
+#include <array>
 #include <atomic>
 #include <memory>
 
@@ -17,6 +18,10 @@ namespace mobius {
 // loses the last 64 KiB of a file that was cut, and holds back a pipe's bytes until it has as many.
 class Decompressor {
  public:
+  // Of the buffers that read() copies between. On AMD's Zen 3, a long copy is 25 times as slow if
+  // its ends lie 16 bytes apart within their pages, as neighbours in the heap do.
+  static constexpr size_t kAlignment = 64;
+
   // "-" is standard input. Once `stopping` is set, a pipe that has nothing to give has ended.
   Decompressor(const std::string& path, const std::atomic<bool>& stopping);
   Decompressor(const Decompressor&) = delete;
@@ -47,17 +52,19 @@ class Decompressor {
   Bytes next_block();
   Bytes inflate_some();
 
+  static constexpr size_t kBlockBytes = 64 << 10;
+
+  alignas(kAlignment) std::array<uint8_t, kBlockBytes> stored_, inflated_;
   const std::string name_;
   const Descriptor descriptor_;
   const bool is_pipe_;
   const std::atomic<bool>& stopping_;
-  std::vector<uint8_t> stored_, inflated_;  // the second is empty unless the bytes are gzip
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   z_stream gzip_{};
   Bytes ready_;
   uint64_t taken_ = 0, given_ = 0;
   std::string damage_;
-  bool at_end_ = false, has_taken_all_ = false, cut_short_ = false;
+  bool is_gzip_ = false, at_end_ = false, has_taken_all_ = false, cut_short_ = false;
 };
 
 }  // namespace mobius

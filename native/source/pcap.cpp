@@ -60,7 +60,7 @@ class Pcap final : public CaptureFormat {
 
  private:
   Decompressor& input_;
-  std::vector<char> buffer_ = std::vector<char>(16 << 10);
+  alignas(Decompressor::kAlignment) std::array<char, 16 << 10> buffer_;
   std::unique_ptr<pcap_t, void (*)(pcap_t*)> pcap_{nullptr, pcap_close};
   int link_type_;
 };
