@@ -8,6 +8,8 @@ namespace {
 
 // These bound the work that one segment can cause.
 constexpr int64_t kLongestReplay = 64 << 10, kFurthestRewind = 16 << 20;
+// Of all that one stream replays: a segment counts one, and so does each KiB.
+constexpr uint32_t kMostReplayCost = 4096;
 constexpr size_t kMostEarlySegments = 256, kMostEarlyBytes = 256 << 10;
 constexpr int32_t kFurthestAwaited = 1 << 20, kFurthestRepeat = 1 << 20;
 
@@ -68,7 +70,8 @@ struct Reassembler::Delivery {
     const int64_t look_back = owner.settings_.look_back;
     if (look_back || stream.open_start) {
       const int64_t needed = std::min(offset, stream.needed_from) - look_back;
-      stream.recent.append(bytes, stream.order.sequence_of(offset) == arrival.sequence,
+      // Only rules ask where segments began. Blocks get a replay in one piece.
+      stream.recent.append(bytes, look_back && stream.order.sequence_of(offset) == arrival.sequence,
                            stream.open_start ? stream.start : needed, arrival.header_sum);
     } else if (stream.recent.memory()) {
       stream.recent.restart(offset);
@@ -230,13 +233,17 @@ void Reassembler::obey_syn(Flow& flow, int sender) {
 // Without a SYN, the first segment seen need not be the first one sent.
 void Reassembler::rewind(Flow& flow, int sender, int64_t offset) {
   Stream& stream = streams_of(flow)->sides[sender];
-  if (stream.start - offset > kFurthestRewind) return;
+  if (stream.start - offset > kFurthestRewind || stream.replay_cost > kMostReplayCost) return;
+  // A block is rebuilt whole, which is cheap unless it is far larger than the default.
+  if (!settings_.look_back)
+    stream.replay_cost += streams_of(flow)->buffered() / (2 * kLongestReplay);
   listener_.on_rewind(flow, sender);
   const StreamBuffer had = std::move(stream.recent);
   stream.recent.restart(offset);
   stream.order.rewind(offset);
   stream.start = offset;
   had.for_each_segment(had.begin(), [&](int64_t at, Bytes bytes, bool) {
+    if (settings_.look_back) stream.replay_cost += 1 + bytes.size() / 1024;
     const Arrival arrival{flow.last_packet, stream.order.sequence_of(at), Cause::kUncertain, true};
     stream.order.insert(arrival.sequence, bytes, arrival, Delivery{*this, flow, sender});
   });
@@ -248,7 +255,13 @@ Placement Reassembler::insert(Flow& flow, int sender, Bytes bytes, uint32_t miss
   Stream& stream = streams.sides[sender];
   auto& order = stream.order;
   const int64_t offset = order.offset_of(arrival.sequence);
-  if (stream.open_start && offset < stream.start) rewind(flow, sender, offset);
+  if (stream.open_start && offset < stream.start) {
+    rewind(flow, sender, offset);
+    if (offset < stream.start && stream.replay_cost > kMostReplayCost) {
+      losses_.add(Loss::kLimit, std::min(std::ssize(bytes), stream.start - offset));
+      flow.losses |= 1 << static_cast<int>(Loss::kLimit);
+    }
+  }
   stats_.out_of_order += offset > order.next_offset();
 
   const int64_t next_before = order.next_offset();

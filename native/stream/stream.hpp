@@ -27,6 +27,7 @@ struct Stream {
   int64_t lost_begin = 0, lost_end = 0;  // spans the gaps that were given up
   int64_t needed_from = INT64_MAX;       // the listener's: `recent` keeps a look-back before this
   std::optional<uint32_t> syn_sequence;  // where the SYN that it obeys put the start
+  uint32_t replay_cost = 0;              // of all the times that its start has moved back
   bool open_start = false;  // no SYN says where it began, so earlier bytes may yet come
   bool finished = false;
 };

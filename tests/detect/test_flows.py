@@ -47,6 +47,17 @@ def test_inline_an_alert_is_blocked_and_the_rest_of_its_flow_is_silent(action):
     assert actions == [["allowed", "allowed"], ["blocked"]]
 
 
+def test_a_stream_that_comes_backwards_is_replayed_within_a_bound():
+    def backwards(data):
+        frames = [Talk().up(at, data[at : at + 1]) for at in reversed(range(len(data)))]
+        return scan(rule(HIT), frames, midstream=True)
+
+    short, long = backwards(b"attack" + b"." * 80), backwards(b"." * 2994 + b"attack")
+    assert (short.sids, "limit" in short.lost) == ([1], False)
+    # The nth step back replays n segments, and 91 steps use up the 4,096.
+    assert (long.sids, long.lost["limit"]["bytes"]) == ([1], 3000 - 92)
+
+
 def test_a_split_signature_needs_a_handshake_or_midstream():
     talk = Talk()
     frames = [talk.up(0, b"att"), talk.up(3, b"ack")]

@@ -179,6 +179,12 @@ def test_a_full_block_gives_up_a_gap_far_back(reassemble, limit, behind, start, 
     assert (result.streams, result.stats["late_bytes"]) == ([(start + b"xx" * behind, b"")], late)
 
 
+def test_a_stream_that_comes_backwards_is_whole(reassemble):
+    data = random.Random(1).randbytes(10_000)
+    result = reassemble([T.up(at, data[at : at + 1]) for at in reversed(range(len(data)))])
+    assert (result.streams, result.stats["late_bytes"]) == ([(data, b"")], 0)
+
+
 def test_depth_applies_to_each_direction(reassemble):
     result = reassemble(WHOLE, depth=4)
     assert (result.streams, result.stats["beyond_depth_bytes"]) == ([(b"requ", b"repl")], 4)
