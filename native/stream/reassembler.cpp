@@ -9,7 +9,7 @@ namespace {
 // These bound the work that one segment can cause.
 constexpr int64_t kLongestReplay = 64 << 10, kFurthestRewind = 16 << 20;
 // Of all that one stream replays: a segment counts one, and so does each KiB.
-constexpr uint32_t kMostReplayCost = 4096;
+constexpr uint32_t kMostReplayCost = 1024;
 constexpr size_t kMostEarlySegments = 256, kMostEarlyBytes = 256 << 10;
 constexpr int32_t kFurthestAwaited = 1 << 20, kFurthestRepeat = 1 << 20;
 

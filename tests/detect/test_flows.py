@@ -52,10 +52,10 @@ def test_a_stream_that_comes_backwards_is_replayed_within_a_bound():
         frames = [Talk().up(at, data[at : at + 1]) for at in reversed(range(len(data)))]
         return scan(rule(HIT), frames, midstream=True)
 
-    short, long = backwards(b"attack" + b"." * 80), backwards(b"." * 2994 + b"attack")
+    short, long = backwards(b"attack" + b"." * 40), backwards(b"." * 2994 + b"attack")
     assert (short.sids, "limit" in short.lost) == ([1], False)
-    # The nth step back replays n segments, and 91 steps use up the 4,096.
-    assert (long.sids, long.lost["limit"]["bytes"]) == ([1], 3000 - 92)
+    # The nth step back replays n segments, and 45 steps use up the 1,024.
+    assert (long.sids, long.lost["limit"]["bytes"]) == ([1], 3000 - 46)
 
 
 def test_a_split_signature_needs_a_handshake_or_midstream():
