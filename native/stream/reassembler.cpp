@@ -235,8 +235,8 @@ void Reassembler::rewind(Flow& flow, int sender, int64_t offset) {
   Stream& stream = streams_of(flow)->sides[sender];
   if (stream.start - offset > kFurthestRewind || stream.replay_cost > kMostReplayCost) return;
   // A block is rebuilt whole, which is cheap unless it is far larger than the default.
-  if (!settings_.look_back)
-    stream.replay_cost += streams_of(flow)->buffered() / (2 * kLongestReplay);
+  if (const auto& block = streams_of(flow)->listener; block && !settings_.look_back)
+    stream.replay_cost += block->buffered() / (2 * kLongestReplay);
   listener_.on_rewind(flow, sender);
   const StreamBuffer had = std::move(stream.recent);
   stream.recent.restart(offset);

@@ -185,6 +185,13 @@ def test_a_stream_that_comes_backwards_is_whole(reassemble):
     assert (result.streams, result.stats["late_bytes"]) == ([(data, b"")], 0)
 
 
+def test_bytes_behind_gaps_do_not_keep_the_start_from_moving_back(reassemble):
+    data = random.Random(1).randbytes(2000 * KIB)
+    frames = [T.up(at, data[at : at + KIB]) for at in range(0, len(data), KIB)]
+    result = reassemble(frames[::2][::-1] + frames[1::2])
+    assert (result.stats["late_bytes"], result.streams == [(data, b"")]) == (0, True)
+
+
 def test_depth_applies_to_each_direction(reassemble):
     result = reassemble(WHOLE, depth=4)
     assert (result.streams, result.stats["beyond_depth_bytes"]) == ([(b"requ", b"repl")], 4)
